@@ -9,7 +9,21 @@ import subprocess
 import sys
 
 from driver import BENCH
-from groups import console, diagnostics, dispatch, etcd, loading, overload, policy, routing, serving, soak, wide
+from groups import (
+    console,
+    diagnostics,
+    dispatch,
+    etcd,
+    limits,
+    loading,
+    overload,
+    policy,
+    routing,
+    serving,
+    soak,
+    stalls,
+    wide,
+)
 
 GROUPS = {
     "routing": routing.measure,
@@ -22,6 +36,8 @@ GROUPS = {
     "console": console.measure,
     "wide": wide.measure,
     "overload": overload.measure,
+    "stalls": stalls.measure,
+    "limits": limits.measure,
     "soak": soak.measure,
 }
 
