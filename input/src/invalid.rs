@@ -47,15 +47,6 @@ impl Invalid {
         self
     }
 
-    /// Refuses a value at `offset` that is too far into the document that began at `start`.
-    pub(crate) fn check_length(start: usize, offset: usize) -> Result<(), Self> {
-        if offset.saturating_sub(start) <= crate::MAX_DOCUMENT_BYTES {
-            return Ok(());
-        }
-        Err(Self::new(format!("this document is larger than the limit of {} MiB", crate::MAX_DOCUMENT_BYTES >> 20))
-            .at(start))
-    }
-
     pub(crate) fn too_deep(offset: usize) -> Self {
         Self::new(format!("lists and maps nest deeper than the limit of {}", crate::MAX_DEPTH)).at(offset)
     }

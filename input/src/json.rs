@@ -3,12 +3,13 @@
 use compact_str::CompactString;
 use jiter::{Jiter, JiterError, Peek};
 
+use crate::extent::Extent;
 use crate::node::{Node, Value};
 use crate::{Invalid, MAX_DEPTH};
 
 /// Parses one value that starts `base` bytes into its file.
 pub(crate) fn parse(json: &[u8], base: usize) -> Result<Node, Invalid> {
-    let mut reader = Reader { jiter: Jiter::new(json), base, document: base };
+    let mut reader = Reader { jiter: Jiter::new(json), base, extent: Extent::default() };
     let node = reader.next_value(0)?;
     reader.jiter.finish().map_err(syntax(base))?;
     Ok(node)
@@ -22,7 +23,7 @@ pub(crate) fn first_value_len(text: &str) -> Option<usize> {
 
 /// The values of a file, one at a time; a list at the top gives its items. Ends after an error.
 pub(crate) fn documents(text: &str) -> impl Iterator<Item = Result<Node, Invalid>> {
-    let mut reader = Reader { jiter: Jiter::new(text.as_bytes()), base: 0, document: 0 };
+    let mut reader = Reader { jiter: Jiter::new(text.as_bytes()), base: 0, extent: Extent::default() };
     let (mut in_list, mut failed) = (false, false);
     std::iter::from_fn(move || {
         let next = if failed { None } else { reader.next_document(&mut in_list).transpose() };
@@ -38,8 +39,7 @@ fn syntax(base: usize) -> impl Fn(JiterError) -> Invalid + Copy {
 struct Reader<'a> {
     jiter: Jiter<'a>,
     base: usize,
-    /// Where the document in hand began.
-    document: usize,
+    extent: Extent,
 }
 
 impl Reader<'_> {
@@ -69,10 +69,7 @@ impl Reader<'_> {
 
     fn value(&mut self, peek: Peek, depth: usize) -> Result<Node, Invalid> {
         let (syntax, offset) = (syntax(self.base), self.base + self.jiter.current_index());
-        if depth == 0 {
-            self.document = offset;
-        }
-        Invalid::check_length(self.document, offset)?;
+        self.extent.enter(offset, depth)?;
         let value = match peek {
             Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(Invalid::too_deep(offset)),
             Peek::Null => self.jiter.known_null().map(|()| Value::Null).map_err(syntax)?,

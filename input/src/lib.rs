@@ -18,6 +18,7 @@
 //! ```
 
 mod decode;
+mod extent;
 mod invalid;
 mod json;
 mod macros;
@@ -43,7 +44,10 @@ pub mod for_macros {
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: usize = 64;
 
-/// The largest document in a file. A parsed one can take twenty times the memory of its text.
+/// The most values in one document. Parsed, each takes 32 bytes or more, however short its text.
+pub const MAX_VALUES: usize = 1_000_000;
+
+/// The largest document in a file.
 pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 /// The largest file that is read.

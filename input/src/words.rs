@@ -67,3 +67,8 @@ pub fn join<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, separator:
     }
     text
 }
+
+/// The end of `text`, in at most `bytes`.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
 
+use crate::extent::Extent;
 use crate::node::{Entry, Node, Value};
 use crate::words::quoted;
 use crate::{Invalid, MAX_DEPTH};
@@ -18,8 +19,7 @@ pub(crate) struct Documents<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copy_budget: usize,
-    /// Where the document in hand began.
-    document: usize,
+    extent: Extent,
     ended: bool,
     in_list: bool,
 }
@@ -30,7 +30,7 @@ impl<'a> Documents<'a> {
             parser: Parser::new_from_str(text),
             anchors: HashMap::new(),
             copy_budget: COPY_BYTES + COPY_BYTES_PER_BYTE * text.len(),
-            document: 0,
+            extent: Extent::default(),
             ended: false,
             in_list: false,
         }
@@ -66,10 +66,7 @@ impl<'a> Documents<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, offset: usize, depth: usize) -> Result<Node, Invalid> {
-        if depth == 0 {
-            self.document = offset;
-        }
-        Invalid::check_length(self.document, offset)?;
+        self.extent.enter(offset, depth)?;
         let anchor = event.anchor_id().filter(|&id| id != 0);
         let value = match event {
             Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= MAX_DEPTH => {
@@ -94,7 +91,9 @@ impl<'a> Documents<'a> {
             Event::Alias { anchor_id, .. } => {
                 let unknown = || Invalid::new("this alias names no finished value inside a document").at(offset);
                 let original = self.anchors.get(&anchor_id).ok_or_else(unknown)?;
+                let before = self.copy_budget;
                 charge(&mut self.copy_budget, original, depth).map_err(|invalid| invalid.at(offset))?;
+                self.extent.add((before - self.copy_budget) / size_of::<Node>())?;
                 original.value.clone()
             }
             _ => return Err(Invalid::new("expected a value").at(offset)),
@@ -143,8 +142,12 @@ impl Iterator for Documents<'_> {
 }
 
 fn syntax(error: ScanError) -> Invalid {
-    Invalid::new(format!("not valid YAML: {}", crate::words::printable(&error.info())))
-        .at(error.marker().byte_offset().unwrap_or_default())
+    let offset = error.marker().byte_offset().unwrap_or_default();
+    match error.kind() {
+        // The parser looks ahead, and so can meet its own limit first.
+        ErrorKind::RecursionLimitExceeded => Invalid::too_deep(offset),
+        _ => Invalid::new(format!("not valid YAML: {}", crate::words::printable(&error.info()))).at(offset),
+    }
 }
 
 fn merge_sources(value: Value, merged: &mut Vec<Entry>, offset: usize) -> Result<(), Invalid> {

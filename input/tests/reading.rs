@@ -130,3 +130,15 @@ fn one_document_cannot_fill_a_whole_file() {
         assert_eq!(names(file, &format!("{{\"on\": true,\n{gap}\"name\": \"b\"}}")), [Err(1)]);
     }
 }
+
+#[test]
+fn a_document_is_limited_by_its_number_of_values_and_a_file_is_not() {
+    let document = |values: usize| format!("{{\"input\": [{}0]}}", "0, ".repeat(values - 3));
+    let at_the_limit = document(usher_input::MAX_VALUES);
+    for name in ["f.json", "f.yaml"] {
+        let source = Source::new(name, format!("[{at_the_limit}, {}, {}]", document(9), document(1_000_001)));
+        let refusals: Vec<_> = source.documents().map(|node| node.err().map(|invalid| invalid.message)).collect();
+        assert_eq!(refusals, [None, None, Some("this document is larger than the limit of 1000000 values".into())]);
+    }
+    assert!(from_yaml::<Sample>(&format!("input: {}", "[".repeat(640))).unwrap_err().message.contains("limit of 64"));
+}

@@ -35,17 +35,21 @@ def large_fleet(size: int) -> Iterator[str]:
     yield from (line.replace("#######", f"{index:07}") for index in range(size // len(line)))
 
 
-def numbers(size: int, before: str, after: str) -> list[str]:
+def numbers(count: int, before: str, after: str) -> list[str]:
     """The shortest values, which cost a parser the most for each byte."""
-    return [before, "[", *["0," * (KIB // 2)] * (size // KIB), "0]", after]
+    return [before, "[", "0," * (count - 20), "0]", after]
 
 
-def json_request(size: int) -> list[str]:
-    return numbers(size, *compact(request({"input": "#"})).split('"#"'))
+def json_request(count: int) -> list[str]:
+    return numbers(count, *compact(request({"input": "#"})).split('"#"'))
 
 
-def yaml_request(size: int) -> list[str]:
-    return numbers(size, YAML_REQUEST + " ", "")
+def yaml_request(count: int) -> list[str]:
+    return numbers(count, YAML_REQUEST + " ", "")
+
+
+def long_request(size: int) -> Json:
+    return request({"input": ["x" * (KIB - 3)] * (size // KIB)})
 
 
 def nested(depth: int) -> str:
@@ -67,9 +71,10 @@ def capability(size: int) -> Json:
 
 LIMITS = [
     Limit("a file", 256 * MIB, fleet(large_fleet), "256 MiB", mib=1024, seconds=120, times=2),
-    # Four times over, since ten would meet the limit on files first. Each value is a node of 32 bytes.
-    Limit("a JSON document", 32 * MIB, requests("r.json", json_request), "32 MiB", mib=1024, seconds=60, times=4),
-    Limit("a YAML document", 32 * MIB, requests("r.yaml", yaml_request), "32 MiB", mib=1024, seconds=60, times=4),
+    # Four times over, since ten would meet the limit on files first.
+    Limit("a document", 32 * MIB, asking(long_request), "32 MiB", mib=512, seconds=60, times=4),
+    Limit("values in a JSON document", 1_000_000, requests("r.json", json_request)),
+    Limit("values in a YAML document", 1_000_000, requests("r.yaml", yaml_request)),
     Limit("JSON nesting", 64, requests("r.json", lambda n: [nested(n)])),
     Limit("YAML nesting", 64, requests("r.yaml", lambda n: ["---\n", nested(n)])),
     Limit("YAML aliases", 16 * MIB, requests("r.yaml", aliases), "alias"),

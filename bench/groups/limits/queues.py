@@ -66,6 +66,6 @@ LIMITS = [
     Limit("sets of constraints", 10_000, filling(lambda n: waiting(selector=f"k=v{n}")), mib=512, seconds=120),
     Limit("unfinished inputs", 1024 * MIB, filling(lambda _: LARGE, 25, INPUT), "1024 MiB", 2048, 180, times=2),
     Limit("an org's stored bytes", 20_000_000, filling(lambda _: LARGE, 25, INPUT + 8 * KIB, QUOTA)),
-    Limit("an org's requests in hand", 512 * MIB, in_hand, "large requests in hand", mib=1024, times=2),
+    Limit("an org's requests in hand", 512 * MIB, in_hand, "large requests", mib=1024, times=2),
     Limit("refusals remembered", 4096, refusals, "NOT_FOUND"),
 ]
