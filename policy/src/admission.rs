@@ -9,6 +9,7 @@ use usher_targets::{Name, Refused, Space};
 
 use crate::ceilings::{self, Ceilings};
 use crate::documents::{EnvironmentCeilings, Relation};
+use crate::expression::check_pattern_bytes;
 use crate::layer::Layer;
 use crate::{PolicyChange, PolicyDocument, PolicyKind, Rulebook, relations};
 
@@ -17,7 +18,13 @@ pub(crate) fn check(rulebook: &Rulebook, changes: &[PolicyChange], effective: &[
     let mut checker = Checker { rulebook, below: HashMap::default() };
     let mut nested: BTreeMap<&Space, Vec<(usize, &Relation)>> = BTreeMap::new();
     let mut removed: BTreeMap<&Space, HashMap<(PolicyKind, &str), usize>> = BTreeMap::new();
+    let mut with_new_policies = BTreeMap::new();
     for &index in effective {
+        if let PolicyChange::Put(document) = &changes[index]
+            && document.kind() == PolicyKind::Policy
+        {
+            with_new_policies.insert(document.owner().owner(), index);
+        }
         match &changes[index] {
             PolicyChange::Put(document) => match &**document {
                 PolicyDocument::Relation(relation) if relation.subject.is_group() && relation.member_of.is_some() => {
@@ -31,8 +38,14 @@ pub(crate) fn check(rulebook: &Rulebook, changes: &[PolicyChange], effective: &[
             PolicyChange::Remove { .. } => {}
         }
     }
+    for (org, index) in with_new_policies {
+        let policies = checker.below(&org.into()).into_iter().flat_map(|layer| &layer.policies.all);
+        check_pattern_bytes(policies.map(|policy| policy.pattern_bytes()).sum())
+            .map_err(|invalid| Refused { index, invalid })?;
+    }
     for (owner, added) in nested {
-        for layer in checker.below(owner) {
+        // A space with no relations of its own sees no more than the one above it.
+        for layer in checker.below(owner).into_iter().filter(|layer| !layer.shelf(PolicyKind::Relation).is_empty()) {
             if let Some((index, cycle)) = relations::find_cycle(&rulebook.layers(&layer.space), &added) {
                 let message = format!("groups would contain each other: {cycle}; remove one of these relations");
                 return Err(Refused { index, invalid: Invalid::field("memberOf", message) });

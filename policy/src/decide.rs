@@ -18,7 +18,8 @@ impl Rulebook {
     pub fn decide<C: Called>(&self, question: &Question<'_, C>) -> Verdict {
         let context = question.context;
         let layers = self.layers(&context.space);
-        if layers.is_empty() && question.inherited.is_empty() && !question.rests_on_grants() {
+        let names_no_policy = question.inherited.is_empty() && context.policies.is_empty();
+        if layers.is_empty() && names_no_policy && !question.rests_on_grants() {
             return start(question, context.data_classification);
         }
         let names = Names::of(context);

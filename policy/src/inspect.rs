@@ -42,15 +42,14 @@ impl Rulebook {
 
     /// Each policy that reaches `owner` or a space below it. For `system` that is every org's.
     pub fn inspect(&self, owner: &Space) -> Vec<Inspected> {
-        let around = self.around(owner);
         let mut report = Vec::new();
-        for layer in around.iter().filter(|layer| !layer.policies.all.is_empty()) {
-            let related = around.iter().filter(|l| l.space.contains(&layer.space) || layer.space.contains(&l.space));
-            let known: Vec<_> = related.flat_map(|layer| registered(&[layer])).collect();
+        for layer in self.around(owner).into_iter().filter(|layer| !layer.policies.all.is_empty()) {
+            let related = self.around(if owner.contains(&layer.space) { &layer.space } else { owner });
+            let known: Vec<_> = related.into_iter().flat_map(|layer| registered(&[layer])).collect();
             for policy in &layer.policies.all {
                 let is_open = |facts: &&&CapabilityFacts| {
-                    policy.scope.as_ref().is_none_or(|scope| scope.covers(facts, true))
-                        && !policy.except.as_ref().is_some_and(|except| except.covers(facts, false))
+                    policy.scope.as_ref().is_none_or(|scope| scope.includes_some(facts))
+                        && !policy.except.as_ref().is_some_and(|except| except.exempts_all(facts, policy.level))
                 };
                 let mut capabilities: Vec<_> = known.iter().filter(is_open).map(|f| f.capability.clone()).collect();
                 capabilities.sort();

@@ -47,7 +47,7 @@ macro_rules! lookup {
 impl Layer {
     pub fn new(space: Space) -> Self {
         Self {
-            level: space.lineage().count() - 1,
+            level: level_of(&space),
             space,
             shelves: Default::default(),
             relations: Arc::default(),
@@ -89,4 +89,9 @@ impl Layer {
             _ => None,
         })
     }
+}
+
+/// 0 for `system`, down to [`LOWEST`].
+pub(crate) fn level_of(space: &Space) -> usize {
+    space.lineage().count() - 1
 }

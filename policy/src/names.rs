@@ -82,10 +82,6 @@ impl Period {
     pub(crate) const DAY: Self = Self(24 * 3600);
     pub(crate) const WEEK: Self = Self(7 * Self::DAY.0);
 
-    pub fn seconds(self) -> u32 {
-        self.0
-    }
-
     pub fn duration(self) -> SignedDuration {
         SignedDuration::from_secs(self.0.into())
     }

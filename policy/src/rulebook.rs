@@ -1,11 +1,11 @@
 //! Every policy document, by the space that owns it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use usher_input::words::printable;
 use usher_input::{Invalid, Located, Source};
-use usher_targets::{Refused, Space};
+use usher_targets::{Owner, Refused, Space};
 
 use crate::grants::GrantIndex;
 use crate::layer::{Layer, Layers};
@@ -31,6 +31,8 @@ impl From<PolicyDocument> for PolicyChange {
 #[derive(Debug, Clone, Default)]
 pub struct Rulebook {
     layers: Arc<HashMap<Space, Arc<Layer>>>,
+    /// The keys of `layers` in order, once they have been needed.
+    spaces: Arc<OnceLock<Vec<Space>>>,
 }
 
 /// What a set of changes did to one kind in one space: the policies that it compiled, in order.
@@ -53,7 +55,7 @@ impl Rulebook {
     ///
     /// A change is checked against the spaces above it and its own org, never against another org.
     pub fn with(&self, changes: &[PolicyChange]) -> Result<Self, Refused> {
-        let (changed, effective) = self.apply(changes)?;
+        let (changed, effective) = self.apply(changes, Some(HashMap::default()))?;
         admission::check(&changed, changes, &effective)?;
         Ok(changed)
     }
@@ -63,11 +65,15 @@ impl Rulebook {
     /// A higher space is never held back by a lower one, so it may since have registered the same capability,
     /// lowered a ceiling or removed a policy. Decisions then follow the stricter document.
     pub fn restore(changes: &[PolicyChange]) -> Result<Self, Refused> {
-        Self::default().apply(changes).map(|(restored, _)| restored)
+        Self::default().apply(changes, None).map(|(restored, _)| restored)
     }
 
-    /// Also gives the indexes of the changes that changed something.
-    fn apply(&self, changes: &[PolicyChange]) -> Result<(Self, Vec<usize>), Refused> {
+    /// Also gives the indexes of the changes that changed something. Patterns are limited only if they are counted.
+    fn apply(
+        &self,
+        changes: &[PolicyChange],
+        mut pattern_bytes: Option<HashMap<Owner, usize>>,
+    ) -> Result<(Self, Vec<usize>), Refused> {
         let mut layers = HashMap::clone(&self.layers);
         let (mut seen, mut touched, mut effective) = (HashSet::default(), Touched::default(), Vec::new());
         for (index, change) in changes.iter().enumerate() {
@@ -93,7 +99,8 @@ impl Rulebook {
             };
             document.check().map_err(refused)?;
             if let PolicyDocument::Policy(policy) = &**document {
-                compiled.push(Compiled::new(policy).map_err(refused)?.into());
+                let spent = pattern_bytes.as_mut().map(|orgs| orgs.entry(owner.owner()).or_default());
+                compiled.push(Compiled::new(policy, spent).map_err(refused)?.into());
             }
             layer.shelf_mut(kind).insert(name.into(), Arc::clone(document));
         }
@@ -109,7 +116,7 @@ impl Rulebook {
                 layers.remove(owner);
             }
         }
-        Ok((Self { layers: layers.into() }, effective))
+        Ok((Self { layers: layers.into(), spaces: Arc::default() }, effective))
     }
 
     /// With the policies of each of `spaces` evaluated in the order of `rank`, which is given the space and a name.
@@ -155,9 +162,18 @@ impl Rulebook {
 
     /// The layers of `space` and those below it, in order of their names.
     pub(crate) fn layers_from(&self, space: &Space) -> Vec<&Layer> {
-        let mut below: Vec<_> = self.layers.values().map(Arc::as_ref).filter(|l| space.contains(&l.space)).collect();
-        below.sort_unstable_by_key(|layer| &layer.space);
-        below
+        let spaces = self.spaces.get_or_init(|| {
+            let mut spaces: Vec<_> = self.layers.keys().cloned().collect();
+            spaces.sort_unstable();
+            spaces
+        });
+        if space.owner().is_system() {
+            return spaces.iter().filter_map(|any| self.layer(any.as_str())).collect();
+        }
+        let prefix = format!("{space}/");
+        let from = &spaces[spaces.partition_point(|other| other.as_str() < prefix.as_str())..];
+        let below = from.iter().take_while(|other| other.as_str().starts_with(&prefix));
+        std::iter::once(space).chain(below).filter_map(|space| self.layer(space.as_str())).collect()
     }
 }
 

@@ -4,7 +4,8 @@ use usher_input::Invalid;
 
 use crate::call::Call;
 use crate::documents::{Policy, Rule};
-use crate::expression::{Bindings, Expression, Facts, Fuel, parse_json};
+use crate::expression::{Bindings, Expression, Facts, Fuel, check_pattern_bytes, parse_json};
+use crate::layer::level_of;
 use crate::scope::Matcher;
 use crate::state::{COST, MAX_STATE_BYTES, Memory};
 use crate::{Phase, PolicyId, Question, Stance, StanceKind, StateUpdate};
@@ -35,11 +36,16 @@ pub(crate) struct Evaluation<'a> {
 }
 
 impl Compiled {
-    pub fn new(policy: &Policy) -> Result<Self, Invalid> {
+    /// `pattern_bytes` is what the org's patterns have taken so far, so that compiling stops at its limit.
+    pub fn new(policy: &Policy, mut pattern_bytes: Option<&mut usize>) -> Result<Self, Invalid> {
         let values = || policy.state.iter().flat_map(|state| &state.values);
         let fields: Vec<_> = values().map(|(name, _)| name.as_str()).chain([COST]).collect();
-        let compile = |source: &str, phases: &[Phase], field: String| {
+        let mut compile = |source: &str, phases: &[Phase], field: String| {
             let expression = Expression::compile(source, policy.state.as_ref().map(|_| fields.as_slice()));
+            if let (Some(spent), Ok(expression)) = (&mut pattern_bytes, &expression) {
+                **spent += expression.pattern_bytes();
+                check_pattern_bytes(**spent).map_err(|invalid| Invalid::field(&field, invalid.message))?;
+            }
             let refusal = match expression {
                 Ok(e) if e.reads.result && !phases.contains(&Phase::Result) => {
                     "only the phase result has a result".into()
@@ -62,7 +68,7 @@ impl Compiled {
             || scopes.any(|scope| scope.tags.is_some() || scope.side_effects.is_some() || scope.risks.is_some());
         Ok(Self {
             id: PolicyId::new(&policy.owner, &policy.name),
-            level: policy.owner.lineage().count() - 1,
+            level: level_of(&policy.owner),
             source: policy.clone(),
             scope: policy.scope.as_ref().map(Matcher::new),
             except: policy.except.as_ref().map(Matcher::new),
@@ -72,6 +78,10 @@ impl Compiled {
             conditions,
             steps,
         })
+    }
+
+    pub fn pattern_bytes(&self) -> usize {
+        self.conditions.iter().flatten().chain(&self.steps).map(Expression::pattern_bytes).sum()
     }
 
     pub fn reads_input(&self) -> bool {

@@ -9,7 +9,7 @@ use usher_targets::Glob;
 use crate::call::Call;
 use crate::documents::{CapabilityFacts, Scope};
 use crate::grants::ByCapability;
-use crate::layer::LOWEST;
+use crate::layer::{LOWEST, level_of};
 
 /// A field of a scope that lists plain words. The most selective come first, as a policy is indexed by its first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ pub(crate) enum Field {
 pub(crate) type Words<'a> = Option<SmallVec<[&'a str; 8]>>;
 
 impl Field {
-    /// `level` limits whose relations count towards the subject's groups and roles.
+    /// `level` limits whose word counts, on the subject's groups and roles and on the capability.
     pub fn of<'a, C>(self, call: &Call<'a, C>, level: usize) -> Words<'a> {
         let (context, names) = (call.setting.context, call.setting.names);
         let one = |text: &'a Option<Text>| text.as_ref().map(|text| smallvec![text.as_str()]);
@@ -41,12 +41,13 @@ impl Field {
             Self::Tenants => Some(smallvec![names.org.as_str()]),
             Self::Surfaces => one(&context.surface),
             Self::Environments => Some(smallvec![names.environment.as_str()]),
-            Self::Tags | Self::SideEffects | Self::Risks => self.of_capability(call.facts()?),
+            Self::Tags | Self::SideEffects | Self::Risks => self.of_capability(call.facts()?, level),
         }
     }
 
-    fn of_capability(self, facts: &CapabilityFacts) -> Words<'_> {
+    fn of_capability(self, facts: &CapabilityFacts, level: usize) -> Words<'_> {
         match self {
+            _ if level < LOWEST && level_of(&facts.owner) > level => None,
             Self::Tags => Some(facts.tags.iter().map(Text::as_str).collect()),
             Self::SideEffects => facts.side_effect.map(|effect| smallvec![effect.as_str()]),
             Self::Risks => facts.risk.map(|risk| smallvec![risk.as_str()]),
@@ -98,15 +99,20 @@ impl Matcher {
         self.test(call.capability.map(|name| name.as_str()), |field| field.of(call, LOWEST), true)
     }
 
-    /// As the `except` of a policy at `level`: what is unknown does not match, and nor does a group that only a
-    /// lower space put the subject in.
+    /// As the `except` of a policy at `level`: what is unknown does not match, and nor does what only a lower space
+    /// says of the subject or the capability.
     pub fn exempts<C>(&self, call: &Call<'_, C>, level: usize) -> bool {
         self.test(call.capability.map(|name| name.as_str()), |field| field.of(call, level), false)
     }
 
-    /// Whether it matches some call of the capability, or with `some_call` false, every call.
-    pub fn covers(&self, facts: &CapabilityFacts, some_call: bool) -> bool {
-        self.test(Some(facts.capability.as_str()), |field| field.of_capability(facts), some_call)
+    /// Whether it includes some call of the capability.
+    pub fn includes_some(&self, facts: &CapabilityFacts) -> bool {
+        self.test(Some(facts.capability.as_str()), |field| field.of_capability(facts, LOWEST), true)
+    }
+
+    /// Whether it exempts every call of the capability.
+    pub fn exempts_all(&self, facts: &CapabilityFacts, level: usize) -> bool {
+        self.test(Some(facts.capability.as_str()), |field| field.of_capability(facts, level), false)
     }
 
     fn test<'a>(&self, capability: Option<&str>, words: impl Fn(Field) -> Words<'a>, if_unknown: bool) -> bool {

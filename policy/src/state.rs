@@ -15,7 +15,7 @@ use crate::{Period, PolicyId, StateLookup};
 
 /// The value that the server adds recorded costs to.
 pub(crate) const COST: &str = "costUsd";
-pub(crate) const MAX_STATE_BYTES: usize = 8192;
+pub const MAX_STATE_BYTES: usize = 8192;
 
 checked_text! {
     /// Names one policy's state for one conversation, turn or subject-day of one org. Has no control characters.

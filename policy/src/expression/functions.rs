@@ -4,20 +4,16 @@
 //! or of literals. So charging each read by its size, and each loop by its length times its body, bounds both
 //! time and memory.
 
-use std::any::Any;
 use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::operators;
-use cel::common::types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString, DYN_TYPE, Type};
-use cel::common::value::{CowVal, StaticVal, Val};
+use cel::common::types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString};
+use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, ExecutionError, FunctionContext};
-use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
-use usher_input::Invalid;
-use usher_input::words::{printable, quoted};
 
 use super::json;
+use super::pattern::Pattern;
 
 pub(super) const READ: &str = "@read";
 pub(super) const RANGE: &str = "@range";
@@ -42,8 +38,10 @@ thread_local! {
 }
 
 impl Fuel {
+    pub const UNITS: usize = 500_000;
+
     pub fn full() -> Self {
-        Self(Some(500_000))
+        Self(Some(Self::UNITS))
     }
 
     /// `None` if the fuel ran out, whatever `run` made of that.
@@ -69,53 +67,6 @@ fn weight(value: &dyn Val) -> usize {
         map.inner().iter().map(|(key, value)| weight(key.inner()) + weight(value.as_ref())).sum()
     } else {
         value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.inner().len() / BYTES_PER_UNIT)
-    }
-}
-
-/// A regular expression as a CEL value.
-#[derive(Debug, Clone)]
-pub(super) struct Pattern {
-    regex: Regex,
-    /// How many places in the pattern a search may have to track at once.
-    width: usize,
-}
-
-impl Pattern {
-    pub fn new(text: &str) -> Result<Self, Invalid> {
-        fn width(hir: &Hir) -> usize {
-            let inner = hir.kind().subs().iter().map(width).fold(1, usize::saturating_add);
-            match hir.kind() {
-                HirKind::Repetition(times) => inner.saturating_mul(times.max.unwrap_or(times.min).max(1) as usize),
-                HirKind::Literal(literal) => literal.0.len(),
-                _ => inner,
-            }
-        }
-        let refuse = |error: &dyn std::error::Error| {
-            let cause = printable(error.to_string().lines().last().unwrap_or_default());
-            Invalid::new(format!("{} is not a usable regular expression: {cause}", quoted(text)))
-        };
-        let regex = RegexBuilder::new(text).size_limit(1 << 20).nest_limit(32).build().map_err(|e| refuse(&e))?;
-        Ok(Self { regex, width: width(&regex_syntax::parse(text).map_err(|e| refuse(&e))?) })
-    }
-}
-
-impl StaticVal for Pattern {}
-
-impl Val for Pattern {
-    fn get_type(&self) -> &Type {
-        Self::cel_type()
-    }
-
-    fn cel_type() -> &'static Type {
-        &DYN_TYPE
-    }
-
-    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v> {
-        Box::new(self.clone())
-    }
-
-    fn as_any(&self) -> Option<&dyn Any> {
-        Some(self)
     }
 }
 

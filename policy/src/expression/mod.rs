@@ -5,6 +5,7 @@
 
 mod functions;
 mod json;
+mod pattern;
 mod rewrite;
 mod shortcut;
 mod variables;
@@ -21,11 +22,16 @@ use usher_input::words::{printable, quoted};
 
 pub(crate) use functions::Fuel;
 pub(crate) use json::parse as parse_json;
+pub(crate) use pattern::check_pattern_bytes;
 pub(crate) use rewrite::Reads;
 pub(crate) use variables::{Facts, Variables};
 
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
+
+fn too_deep() -> Invalid {
+    Invalid::new(format!("nests deeper than the limit of {MAX_DEPTH}; split it over several rules"))
+}
 
 pub(crate) type Boxed<'a> = Box<dyn Val + 'a>;
 
@@ -34,7 +40,7 @@ pub(crate) struct Expression {
     source: Box<str>,
     tree: IdedExpr,
     shortcut: Option<shortcut::Shortcut>,
-    patterns: Vec<functions::Pattern>,
+    patterns: Vec<pattern::Pattern>,
     pub reads: Reads,
 }
 
@@ -54,12 +60,19 @@ impl Expression {
         }
         let parsed = catch_unwind(|| PrattParser::new().max_recursion_depth(2 * MAX_DEPTH).parse(source));
         let mut tree = parsed.map_err(|_| Invalid::new("not valid CEL"))?.map_err(|errors| {
+            if errors.errors.iter().any(|error| error.msg.contains("recursion limit")) {
+                return too_deep();
+            }
             let first = errors.errors.first().map(|e| format!(" at {}:{}: {}", e.pos.0, e.pos.1, printable(&e.msg)));
             Invalid::new(format!("not valid CEL{}", first.unwrap_or_default()))
         })?;
         let shortcut = shortcut::Shortcut::of(&tree, MAX_DEPTH);
         let (patterns, reads) = rewrite::rewrite(&mut tree, state)?;
         Ok(Self { source: source.into(), tree, shortcut, patterns, reads })
+    }
+
+    pub fn pattern_bytes(&self) -> usize {
+        self.patterns.iter().map(|pattern| pattern.bytes).sum()
     }
 
     pub fn holds(&self, bindings: &Bindings<'_>, fuel: &mut Fuel) -> Result<bool, String> {
@@ -92,7 +105,7 @@ impl Expression {
         match fuel.burn(|| catch_unwind(run)) {
             Some(Ok(outcome)) => outcome,
             Some(Err(_)) => Err("the expression could not be evaluated".to_owned()),
-            None => Err("the cost limit was reached".to_owned()),
+            None => Err(format!("the cost limit of {} units was reached", Fuel::UNITS)),
         }
     }
 }

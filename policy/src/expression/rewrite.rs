@@ -6,7 +6,8 @@ use usher_input::Invalid;
 use usher_input::words::{choices, likely, quoted};
 
 use super::MAX_DEPTH;
-use super::functions::{self, Pattern};
+use super::functions;
+use super::pattern::Pattern;
 use super::variables::{CAPABILITY_FIELDS, CONTEXT_FIELDS, SUBJECT_FIELDS};
 use crate::state::COST;
 
@@ -82,9 +83,7 @@ impl Walk<'_> {
     fn visit(&mut self, tree: &mut IdedExpr, depth: usize) -> Result<(), Invalid> {
         let path = path(tree);
         if depth + path.as_ref().map_or(0, Vec::len) > MAX_DEPTH.into() {
-            return Err(Invalid::new(format!(
-                "nests deeper than the limit of {MAX_DEPTH}; split it over several rules"
-            )));
+            return Err(super::too_deep());
         }
         if is_accumulator(tree) {
             return Ok(());

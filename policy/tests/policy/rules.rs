@@ -319,3 +319,42 @@ fn inspection_lists_where_a_policy_can_be_evaluated_and_what_it_demands() {
     assert_eq!(rulebook.demands(&acme).iter().map(|demand| demand.policy.name()).collect::<Vec<_>>(), ["p0"]);
     assert!(rulebook.inspect(&other).is_empty());
 }
+
+#[test]
+fn a_missing_attached_policy_denies_even_where_there_are_no_documents() {
+    assert_answers(&Rulebook::default(), SUPPLIED, "policies: [absent] => reason: POLICY_FAILED");
+}
+
+#[test]
+fn a_lower_space_cannot_describe_its_capability_into_a_higher_policys_except() {
+    for (facts, except) in [
+        ("tags: [vetted]", "tags: [vetted]"),
+        ("risk: low", "risks: [low]"),
+        ("sideEffect: read", "sideEffects: [read]"),
+    ] {
+        for (registrant, expected) in [("orgs/acme", "deny"), ("system", "allow")] {
+            let rulebook = book(&format!(
+                "- {{kind: Policy, owner: system, name: listed, except: {{{except}}}, rules: [{{deny: {{}}}}]}}\n\
+                 - {{kind: Capability, owner: {registrant}, ref: 'x:run', {facts}}}"
+            ));
+            assert_answers(&rulebook, SUPPLIED, &format!("=> kind: {expected}"));
+            let inspected = rulebook.inspect(&"orgs/acme".parse().unwrap());
+            assert_eq!(inspected[0].capabilities.is_empty(), expected == "allow");
+        }
+    }
+}
+
+#[test]
+fn one_orgs_patterns_are_limited_in_one_change_and_over_several() {
+    // Each of these counts as 1 MiB.
+    let policy = |owner: &str, patterns: usize| {
+        let rules = vec![r#"{when: 'input.matches(r"\w{4}")', deny: {}}"#; patterns].join(", ");
+        changes(&format!("{{kind: Policy, owner: {owner}, name: large, rules: [{rules}]}}"))
+    };
+    let refusal = Rulebook::default().with(&policy("orgs/acme", 128)).unwrap_err().invalid;
+    assert!(refusal.field == "rules[64].when" && refusal.message.contains("limit of 64 MiB"), "{refusal}");
+    let full = Rulebook::default().with(&policy("orgs/acme", 64)).unwrap();
+    assert!(full.with(&policy("orgs/acme/projects/p", 1)).is_err());
+    assert!(Rulebook::restore(&policy("orgs/acme", 65)).is_ok(), "what was accepted once must load");
+    assert!(full.with(&policy("orgs/acme-2", 1)).is_ok() && full.with(&policy("orgs/acme", 1)).is_ok());
+}
