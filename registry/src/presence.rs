@@ -79,6 +79,7 @@ impl Hold {
     pub(crate) fn over_runner(&self, runner: &Arc<Runner>) -> Option<Arc<Runner>> {
         let mut note = self.note.clone();
         let state = match self.kind {
+            HoldKind::Drained if runner.state == RunnerState::Offline => RunnerState::Offline,
             HoldKind::Drained => RunnerState::Draining,
             HoldKind::Revoked if runner.transport == Transport::Pull => return None,
             HoldKind::Revoked => {

@@ -1,6 +1,6 @@
 //! The records, and the fleet and rulebook that follow from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -8,7 +8,7 @@ use usher_input::Invalid;
 use usher_policy::{PolicyChange, Rulebook};
 use usher_targets::{Change, Enrollment, Fleet, Name, Owner, Refused, Runner, RunnerId, Target, TargetId};
 
-use crate::{Connected, Document, DocumentId, Edit, Hold, Kind, Machine, Quota, SigningKey, Stored, Token};
+use crate::{Connected, Document, DocumentId, Edit, Hold, Machine, Quota, SigningKey, Stored, Token};
 
 /// Everything that operators have declared, and the runners that have connected.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Registry {
     connected: BTreeMap<RunnerId, Arc<Connected>>,
     tokens: BTreeMap<String, Arc<Token>>,
     keys: BTreeMap<Name, SigningKey>,
+    /// Follows `documents`.
+    enrollments: BTreeMap<TargetId, BTreeSet<Name>>,
     fleet: Fleet,
     rulebook: Rulebook,
 }
@@ -89,12 +91,33 @@ impl Registry {
     /// Changes one record, and gives the edit that would change it back.
     fn write(&mut self, edit: &Edit) -> Edit {
         match edit {
-            Edit::Document(id, new) => Edit::Document(id.clone(), set(&mut self.documents, id, new)),
+            Edit::Document(id, new) => {
+                let old = set(&mut self.documents, id, new);
+                self.refile_enrollment(old.as_ref(), new.as_ref());
+                Edit::Document(id.clone(), old)
+            }
             Edit::Hold(id, new) => Edit::Hold(id.clone(), set(&mut self.holds, id, new)),
             Edit::Connected(id, new) => Edit::Connected(id.clone(), set(&mut self.connected, id, new)),
             Edit::Token(hash, new) => Edit::Token(hash.clone(), set(&mut self.tokens, hash, new)),
             Edit::Key(id, new) => Edit::Key(id.clone(), set(&mut self.keys, id, new)),
             Edit::Revision(new) => Edit::Revision(std::mem::replace(&mut self.revision, *new)),
+        }
+    }
+
+    fn refile_enrollment(&mut self, old: Option<&Stored>, new: Option<&Stored>) {
+        let place = |stored: &Stored| match &stored.document {
+            Document::Enrollment(one) => {
+                Some((TargetId { owner: one.owner.clone(), slug: one.target.clone() }, one.name.clone()))
+            }
+            _ => None,
+        };
+        if let Some((target, name)) = old.and_then(place)
+            && self.enrollments.get_mut(&target).is_some_and(|names| names.remove(&name) && names.is_empty())
+        {
+            self.enrollments.remove(&target);
+        }
+        if let Some((target, name)) = new.and_then(place) {
+            self.enrollments.entry(target).or_default().insert(name);
         }
     }
 
@@ -233,12 +256,7 @@ impl Registry {
     }
 
     pub fn enrollments_on<'a>(&'a self, target: &'a TargetId) -> impl Iterator<Item = &'a Arc<Enrollment>> {
-        let first = DocumentId { kind: Kind::Enrollment, owner: target.owner.clone().into(), name: Default::default() };
-        let of_owner = self.documents.range(first..).map_while(|(_, stored)| match &stored.document {
-            Document::Enrollment(enrollment) if enrollment.owner == target.owner => Some(enrollment),
-            _ => None,
-        });
-        of_owner.filter(|enrollment| enrollment.target == target.slug)
+        self.enrollments.get(target).into_iter().flatten().filter_map(|name| self.enrollment(&target.owner, name))
     }
 
     pub fn quota(&self, owner: &Owner) -> Option<&Quota> {
