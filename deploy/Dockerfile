@@ -8,8 +8,15 @@ COPY . .
 RUN CARGO_PROFILE_RELEASE_STRIP=symbols cargo build --release --locked --features etcd \
     && mkdir -p /empty/data
 
-# The C library and the system's certificate authorities, and no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
+# For compose/: the build of etcd that the tests run on.
+FROM debian:bookworm-slim AS etcd
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends etcd-server etcd-client \
+    && rm -rf /var/lib/apt/lists/*
+CMD ["etcd"]
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/usher /usr/local/bin/usher
 COPY --from=build --chown=65532:65532 /empty/data /data
 USER 65532:65532

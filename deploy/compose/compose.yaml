@@ -9,7 +9,7 @@ x-hardened: &hardened
 
 x-etcd: &etcd
   <<: *hardened
-  image: gcr.io/etcd-development/etcd:v3.5.21
+  build: {context: ../.., dockerfile: deploy/Dockerfile, target: etcd}
   networks: [etcd]
   healthcheck:
     test: [CMD, etcdctl, endpoint, health]
