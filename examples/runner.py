@@ -41,6 +41,8 @@ def call(verb: str, **body: Any) -> Any:
         time.sleep(1)
 
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 received = 0
 while call("connect", name=sys.argv[1], received=received):
     while delivery := call("poll", received=received):

@@ -21,11 +21,13 @@ decision: {{kind: allow, routeHints: {{requiredRunnerLabels: {{region: r1, kind:
     let mut book = RouteBook::new(Bounds { each_org: 1 << 20, in_all: 1 << 22 });
     let timing = time(Duration::from_secs(1), ROUTES, |index| {
         let request = &requests[index % ROUTES];
+        let decision = request.decision.as_ref().ok_or("the request has no decision")?;
         book.note(&Sighting {
             request,
+            constraints: &usher_routing::Constraints::new(request, decision, Purpose::Route),
             declared: request.context.data_classification,
             base: request.decision.as_ref(),
-            decision: request.decision.as_ref().ok_or("the request has no decision")?,
+            decision,
             attached: &[],
             purpose: Purpose::Route,
             eliminated_by: None,

@@ -3,16 +3,13 @@
 use std::collections::VecDeque;
 
 use usher_input::Source;
-use usher_proto::MAX_BATCH;
 use usher_proto::calls::{Explain, RouteBatch};
-use usher_routing::{Code, Failure, Outcome, Request};
+use usher_routing::{Code, Outcome, Request};
 
+use crate::batching::{next_batch, send_halving};
 use crate::output::Output;
 use crate::remote::Remote;
 use crate::{Error, Exit, answers};
-
-/// A batch is closed once it has this much input, which leaves room for the largest one under the server's limit.
-const BATCH_INPUT_BYTES: usize = 4 << 20;
 
 /// Reads ahead of what is being printed, so that one call routes many requests.
 pub fn route(remote: &Remote, source: &Source, output: Output) -> Result<Exit, Error> {
@@ -21,38 +18,16 @@ pub fn route(remote: &Remote, source: &Source, output: Output) -> Result<Exit, E
         answers::name_by_position(&mut request, position);
         Some(request)
     });
+    let send = |batch: &[Request]| Ok(remote.call(&RouteBatch(batch.iter().cloned().map(Ok).collect()))?.outcomes);
     let mut answered = VecDeque::new();
     answers::answer_each(source, output, |_, _| {
         if answered.is_empty() {
-            answered.extend(route_some(remote, &next_batch(&mut ahead))?);
+            let batch = next_batch(&mut ahead, |request| Some(request));
+            answered.extend(send_halving(&batch, &send, |error| Outcome::Invalid { error })?);
         }
         let too_few = || Error::Failed("the server left a request unanswered; is it an Usher server?".into());
         answered.pop_front().map(Into::into).ok_or_else(too_few)
     })
-}
-
-fn next_batch(requests: &mut impl Iterator<Item = Request>) -> Vec<Request> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while batch.len() < MAX_BATCH
-        && bytes < BATCH_INPUT_BYTES
-        && let Some(request) = requests.next()
-    {
-        bytes += request.context.input.as_ref().map_or(0, |input| input.as_str().len());
-        batch.push(request);
-    }
-    batch
-}
-
-/// A batch that is too large is halved, so that only the request at fault is refused.
-fn route_some(remote: &Remote, batch: &[Request]) -> Result<Vec<Outcome>, Failure> {
-    match remote.call(&RouteBatch(batch.iter().cloned().map(Ok).collect())) {
-        Err(error) if error.code == Code::TooLarge && batch.len() <= 1 => Ok(vec![Outcome::Invalid { error }]),
-        Err(error) if error.code == Code::TooLarge => {
-            let (front, back) = batch.split_at(batch.len() / 2);
-            Ok([route_some(remote, front)?, route_some(remote, back)?].concat())
-        }
-        reply => reply.map(|reply| reply.outcomes),
-    }
 }
 
 pub fn explain(

@@ -24,6 +24,9 @@ pub fn read(path: &Path) -> Result<Source, Error> {
         }
         return decode("<stdin>", io::stdin().lock(), 0);
     }
+    if path.is_dir() {
+        return Err(Error::Usage(format!("{} is a folder; give one file", path.display())));
+    }
     let file = File::open(path).map_err(unreadable(path))?;
     let size = file.metadata().map_err(unreadable(path))?.len();
     decode(&path.to_string_lossy(), file, size)

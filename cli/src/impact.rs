@@ -56,10 +56,7 @@ pub fn foresee(remote: &Remote, plan: Plan, consent: ConsentArgs, format: Output
     output.remark(&text).and_then(|()| output.flush())?;
     if impact.breaks() && !consent.dry_run && !consent.yes && io::stdin().is_terminal() && io::stderr().is_terminal() {
         let is_on_screen = format.format == Format::Text && io::stdout().is_terminal();
-        output::eprint(&format!("{}Go ahead? [y/N] ", if is_on_screen { "" } else { &text }));
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer).map_err(|source| Error::Read { name: "the answer".into(), source })?;
-        if !["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str()) {
+        if !output::agrees(&format!("{}Go ahead?", if is_on_screen { "" } else { &text })) {
             return Err(Error::Failed("nothing was changed".into()));
         }
     }

@@ -23,6 +23,11 @@ pub fn plural(kind: Kind) -> String {
 pub fn kind_among(typed: &str, others: &[&str]) -> Result<Kind, Invalid> {
     let by_plural = Kind::ALL.iter().copied().find(|kind| plural(*kind).eq_ignore_ascii_case(typed.trim()));
     by_plural.or(typed.parse().ok()).ok_or_else(|| {
+        match typed.to_ascii_lowercase().trim_end_matches('s') {
+            "token" => return Invalid::new("tokens are not documents; see `usher token list`"),
+            "invocation" => return Invalid::new("invocations are not documents; see `usher why ID`"),
+            _ => {}
+        }
         let plurals: Vec<String> = Kind::ALL.iter().copied().map(plural).collect();
         let known: Vec<&str> = plurals.iter().map(String::as_str).chain(others.iter().copied()).collect();
         Invalid::new(format!("unknown kind {}; {}", quoted(typed), choices(typed, &known)))

@@ -3,6 +3,7 @@
 mod answers;
 mod asking;
 mod batch;
+mod batching;
 mod commands;
 mod demo;
 mod error;

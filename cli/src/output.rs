@@ -80,11 +80,6 @@ impl Output {
         if self.format == Format::Text { self.write(|stream| stream.write_all(text.as_bytes())) } else { Ok(()) }
     }
 
-    /// Whether the reader has gone, for a command that would otherwise never end.
-    pub fn has_no_reader(&self) -> bool {
-        self.stream.is_none()
-    }
-
     /// Call this last: a write that fails when the buffer is dropped is not reported.
     pub fn flush(&mut self) -> Result<(), Error> {
         self.write(Write::flush)
@@ -119,4 +114,11 @@ pub fn print(bytes: &[u8]) -> Result<(), Error> {
 /// Prints styled lines on standard error. If that fails, there is nowhere left to say so.
 pub fn eprint(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// Asks at the terminal. Anything but a yes, the end of input too, is a no.
+pub fn agrees(question: &str) -> bool {
+    eprint(&format!("{question} [y/N] "));
+    let typed = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    matches!(typed.trim().to_ascii_lowercase().as_str(), "y" | "yes")
 }

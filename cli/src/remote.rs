@@ -19,8 +19,9 @@ pub struct ServerArgs {
     /// The server, or several replicas separated by commas [default: http://127.0.0.1:7420]
     #[arg(long, env = "USHER_URL", value_name = "URL", value_delimiter = ',')]
     pub url: Vec<String>,
-    /// A file that holds the token. Without it: USHER_TOKEN, or for the default server its admin token
-    #[arg(long, env = "USHER_TOKEN_FILE", value_name = "FILE")]
+    /// A file that holds the token. Without it: USHER_TOKEN, the file in USHER_TOKEN_FILE, or for the default server
+    /// its admin token
+    #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     /// The certificate authority to trust in place of the system's, as PEM
     #[arg(long, env = "USHER_CA_FILE", value_name = "FILE")]
@@ -50,13 +51,21 @@ impl ServerArgs {
         vec![format!("http://{DEFAULT_ADDRESS}")]
     }
 
+    /// `USHER_TOKEN` comes before the other variable, as it is what people set for one command.
+    pub fn given_token(&self) -> Result<Option<String>, Error> {
+        match (&self.token_file, variable("USHER_TOKEN")) {
+            (Some(file), _) => text_of(file).map(Some),
+            (None, None) => variable("USHER_TOKEN_FILE").map(|file| text_of(Path::new(&file))).transpose(),
+            (None, token) => Ok(token),
+        }
+    }
+
     /// Must be called inside a Tokio runtime.
     pub fn client(&self) -> Result<Client, Error> {
-        self.client_with(&match (&self.token_file, variable("USHER_TOKEN")) {
-            (Some(file), _) => text_of(file)?,
-            (None, Some(token)) => token,
-            (None, None) if self.urls() == Self::default_urls() => local_admin_token()?,
-            (None, None) => {
+        self.client_with(&match self.given_token()? {
+            Some(token) => token,
+            None if self.urls() == Self::default_urls() => local_admin_token()?,
+            None => {
                 let message =
                     "set USHER_TOKEN or give --token-file; the local admin token is sent to the default server only";
                 return Err(Error::Usage(message.into()));
@@ -83,7 +92,13 @@ impl ServerArgs {
 fn local_admin_token() -> Result<String, Error> {
     let dir = variable("USHER_DATA_DIR").map_or_else(default_data_dir, |dir| Ok(dir.into()))?;
     let file = dir.join(usher_server::ADMIN_TOKEN_FILE);
-    if !file.exists() {
+    // A script may have started the server only a moment ago.
+    let appears = (0..20).any(|_| {
+        let exists = file.exists();
+        std::thread::sleep(Duration::from_millis(if exists { 0 } else { 50 }));
+        exists
+    });
+    if !appears {
         let message =
             format!("there is no {}; start `usher serve` first, or set USHER_URL and USHER_TOKEN", file.display());
         return Err(Error::Failed(message));
@@ -94,6 +109,9 @@ fn local_admin_token() -> Result<String, Error> {
 pub fn runtime() -> Result<Runtime, Error> {
     Runtime::new().map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))
 }
+
+/// How long a command that follows stored things waits for a server that has gone. They outlast a restart.
+pub const RESTART: Duration = Duration::from_secs(60);
 
 /// A client for commands that are written without `async`.
 pub struct Remote {

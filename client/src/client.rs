@@ -1,9 +1,10 @@
+use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryFutureExt};
 use tokio::time::Instant;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -79,8 +80,8 @@ impl Client {
         Self { patience, ..self }
     }
 
-    /// Makes a call that has one reply. One that is safe to repeat is tried again, on the next address, while the
-    /// answer is `UNAVAILABLE`.
+    /// Makes a call that has one reply. It is tried again, on the next address, while the answer is `UNAVAILABLE`,
+    /// if it is safe to repeat or no connection could be made.
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply, Failure> {
         let attempt = |mut grpc: Grpc<Channel>| async move {
             ready(&mut grpc).await?;
@@ -119,6 +120,16 @@ impl Client {
         self.call(&Dispatch { request, wait_seconds }).await
     }
 
+    /// Of several callers that fail together, one moves on.
+    fn move_on_from(&self, index: usize) {
+        let _ = self.current.compare_exchange(index, index.wrapping_add(1), Ordering::Relaxed, Ordering::Relaxed);
+    }
+
+    /// Sends the next call to the next address.
+    pub(crate) fn move_on(&self) {
+        self.move_on_from(self.current.load(Ordering::Relaxed));
+    }
+
     fn request<M>(&self, message: M) -> tonic::Request<M> {
         let mut request = tonic::Request::new(message);
         request.metadata_mut().insert("authorization", self.authorization.clone());
@@ -135,12 +146,13 @@ impl Client {
         answer.map(tonic::Response::into_inner).map_err(|status| {
             let mut failure = from_status(&status);
             if failure.code == Code::Unavailable {
-                // Of several callers that fail together, one moves on.
-                let _ =
-                    self.current.compare_exchange(index, index.wrapping_add(1), Ordering::Relaxed, Ordering::Relaxed);
+                self.move_on_from(index);
                 if status.details().is_empty() {
                     let advice = match failure.message.contains("certificate") {
                         true => "if a private authority signed it, name that with --ca-file",
+                        false if url.starts_with("http:") && !is_connect_error(&status) => {
+                            "is `usher serve` running there, and if it has TLS, should this be https?"
+                        }
                         false => "is `usher serve` running there?",
                     };
                     failure.message = format!("no answer from {url}: {}; {advice}", failure.message);
@@ -156,8 +168,10 @@ impl Client {
     {
         let (mut first_failure, mut tries) = (None, 0);
         loop {
-            match self.once(&attempt).await {
-                Err(failure) if may_repeat && failure.code == Code::Unavailable => {
+            let mut was_sent = true;
+            let note = |status: &Status| was_sent = !is_connect_error(status);
+            match self.once(|grpc| attempt(grpc).inspect_err(note)).await {
+                Err(failure) if (may_repeat || !was_sent) && failure.code == Code::Unavailable => {
                     tries += 1;
                     if tries % self.servers.len() > 0 {
                         continue;
@@ -172,6 +186,10 @@ impl Client {
             }
         }
     }
+}
+
+fn is_connect_error(status: &Status) -> bool {
+    std::iter::successors(status.source(), |&cause| cause.source()).any(|cause| cause.is::<tonic::ConnectError>())
 }
 
 async fn ready(grpc: &mut Grpc<Channel>) -> Result<(), Status> {

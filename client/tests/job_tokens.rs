@@ -68,17 +68,17 @@ fn assignment(number: u64, change: impl FnOnce(&mut Draft)) -> pb::Assignment {
     }
 }
 
-/// Sends `assignments` on each stream, and passes on the reports. Gives its address.
-fn stand_in(assignments: Vec<pb::Assignment>, reports: UnboundedSender<pb::Report>) -> String {
-    let welcome = Some(pb::Welcome { runner: RUNNER.into(), lease_seconds: 600.0 });
+/// Sends `assignments` on each stream, passes on what it hears, and answers nothing. Gives its address.
+fn stand_in(lease_seconds: f64, assignments: Vec<pb::Assignment>, heard: UnboundedSender<pb::RunnerMessage>) -> String {
+    let welcome = Some(pb::Welcome { runner: RUNNER.into(), lease_seconds });
     let first = pb::ServerMessage { welcome, assignments, ..Default::default() };
     let work = service_fn(move |request: Request<Streaming<pb::RunnerMessage>>| {
-        let (first, reports) = (first.clone(), reports.clone());
-        let answers = request.into_inner().map(move |message| {
-            message?.reports.into_iter().for_each(|report| drop(reports.send(report)));
-            Ok::<_, Status>(pb::ServerMessage::default())
+        let (first, heard) = (first.clone(), heard.clone());
+        let silence = request.into_inner().filter_map(move |message| {
+            message.into_iter().for_each(|message| drop(heard.send(message)));
+            std::future::ready(None)
         });
-        std::future::ready(Ok(Response::new(stream::iter([Ok(first)]).chain(answers))))
+        std::future::ready(Ok(Response::new(stream::iter([Ok::<_, Status>(first)]).chain(silence))))
     });
     let keys = service_fn(|_: Request<pb::Json>| async {
         let x = BASE64.encode(pair(1).public_key());
@@ -102,15 +102,16 @@ fn stand_in(assignments: Vec<pb::Assignment>, reports: UnboundedSender<pb::Repor
 
 /// The ids that reached the handler, and the error of each of the first `expected` reports, by ticket.
 async fn offer(assignments: Vec<pb::Assignment>, expected: usize) -> (Vec<String>, BTreeMap<String, Option<String>>) {
-    let ((sender, mut reports), handled) = (mpsc::unbounded_channel(), Arc::new(Mutex::new(Vec::new())));
-    let client = Client::new(&[stand_in(assignments, sender)], "token", None).unwrap();
+    let ((sender, mut heard), handled) = (mpsc::unbounded_channel(), Arc::new(Mutex::new(Vec::new())));
+    let client = Client::new(&[stand_in(600.0, assignments, sender)], "token", None).unwrap();
     let noted = handled.clone();
     let handler = move |job: Job| {
         noted.lock().push(job.id().to_string());
         std::future::ready(Ok(()))
     };
     tokio::spawn(Runner::new(client, "edge-1".parse().unwrap()).run(handler, std::future::pending()));
-    let errors = stream::poll_fn(|context| reports.poll_recv(context)).map(|report| (report.ticket, report.error));
+    let reports = stream::poll_fn(|context| heard.poll_recv(context)).flat_map(|message| stream::iter(message.reports));
+    let errors = reports.map(|report| (report.ticket, report.error));
     let errors = tokio::time::timeout(Duration::from_secs(60), errors.take(expected).collect()).await.unwrap();
     (std::mem::take(&mut *handled.lock()), errors)
 }
@@ -119,13 +120,13 @@ async fn offer(assignments: Vec<pb::Assignment>, expected: usize) -> (Vec<String
 async fn a_forged_or_misdirected_token_never_reaches_the_handler() {
     type Case = (&'static str, fn(&mut Draft));
     let cases: [Case; 13] = [
-        ("InvalidSignature", |draft| draft.key = private_key(2)),
+        ("signature does not verify", |draft| draft.key = private_key(2)),
         ("not one that the server publishes", |draft| draft.header.kid = Some("key-2".into())),
-        ("InvalidAlgorithm", |draft| {
+        ("not an EdDSA JWT", |draft| {
             draft.header.alg = Algorithm::HS256;
             draft.key = EncodingKey::from_secret(pair(1).public_key().as_ref()).unwrap();
         }),
-        ("InvalidIssuer", |draft| draft.claims["iss"] = json!("other")),
+        ("another issuer", |draft| draft.claims["iss"] = json!("other")),
         ("expired", |draft| draft.claims["exp"] = json!(draft.claims["iat"].as_u64().unwrap() - 2)),
         ("another runner", |draft| draft.claims["aud"] = json!("orgs/acme/edge/edge-2")),
         ("another runner", |draft| draft.claims["aud"] = json!("orgs/globex/edge/edge-1")),
@@ -136,13 +137,14 @@ async fn a_forged_or_misdirected_token_never_reaches_the_handler() {
         ("another subject", |draft| draft.claims["sub"] = json!("user:root")),
         ("another input", |draft| draft.message.input_json = "1200".into()),
     ];
-    let mut assignments: Vec<_> =
-        cases.iter().zip(1..).map(|((_, change), number)| assignment(number, change)).collect();
-    assignments.push(assignment(99, |_| {}));
-    let (handled, errors) = offer(assignments, cases.len() + 1).await;
-    assert_eq!(handled, ["job-99"]);
-    for ((words, _), number) in cases.iter().zip(1..) {
-        let error = errors[&format!("orgs/acme job-{number} 1")].as_deref().unwrap();
+    // A message's signatures are checked together, so each is tried alone and among sound ones.
+    for ((words, change), sound) in cases.iter().flat_map(|case| [(case, vec![]), (case, vec![1, 3])]) {
+        let mut assignments: Vec<_> = sound.iter().map(|&number| assignment(number, |_| {})).collect();
+        assignments.insert(sound.len() / 2, assignment(2, change));
+        let (mut handled, errors) = offer(assignments, sound.len() + 1).await;
+        handled.sort();
+        assert_eq!(handled, sound.iter().map(|number| format!("job-{number}")).collect::<Vec<_>>());
+        let error = errors["orgs/acme job-2 1"].as_deref().unwrap();
         assert!(error.contains("refused the job token") && error.contains(words), "{words}: {error}");
     }
 }
@@ -152,4 +154,13 @@ async fn an_assignment_whose_number_is_not_above_the_last_is_ignored() {
     let (mut handled, _) = offer([2, 2, 1, 3].map(|number| assignment(number, |_| {})).into(), 2).await;
     handled.sort();
     assert_eq!(handled, ["job-2", "job-3"]);
+}
+
+#[tokio::test]
+async fn a_runner_leaves_a_server_that_answers_no_heartbeat_for_the_next() {
+    let ((first, _), (second, mut heard)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let client = Client::new(&[first, second].map(|heard| stand_in(0.1, Vec::new(), heard)), "token", None).unwrap();
+    let handler = |_: Job| std::future::ready(Ok(()));
+    tokio::spawn(Runner::new(client, "edge-1".parse().unwrap()).run(handler, std::future::pending()));
+    assert!(tokio::time::timeout(Duration::from_secs(60), heard.recv()).await.unwrap().unwrap().hello.is_some());
 }

@@ -59,12 +59,12 @@ impl RouteBook {
         Self { shelves: HashMap::default(), bounds, bytes: 0, forgotten: BTreeSet::new() }
     }
 
-    /// Counts one call. For a route and caller that are known, that is one allocation and two lookups.
+    /// Counts one call. For a route and caller that are known, that is two lookups.
     pub fn note(&mut self, sighting: &Sighting<'_>) {
-        let constraints = sighting.constraints();
+        let constraints = sighting.constraints;
         let shelf = self.shelves.get_mut(constraints.owner());
         let held = shelf.as_ref().map_or(0, |shelf| shelf.bytes);
-        if let Some((route, _)) = shelf.and_then(|shelf| shelf.routes.get_mut(&constraints))
+        if let Some((route, _)) = shelf.and_then(|shelf| shelf.routes.get_mut(constraints))
             && let Some(caller) = route.stand_in(sighting.likeness(), sighting.decision.kind)
         {
             (caller.requests, caller.last_seen) = (caller.requests + 1, sighting.at);
@@ -76,7 +76,7 @@ impl RouteBook {
         if held < self.bounds.each_org.min(self.bounds.in_all.saturating_sub(self.bytes - held) / 2) {
             let caller = Caller::new(Arc::new(sighting.sample()), 1, sighting.at);
             if caller.bytes <= LARGEST_SAMPLE_BYTES {
-                self.put(constraints, Route::new(sighting, caller), Unsaved::News);
+                self.put(constraints.clone(), Route::new(sighting, caller), Unsaved::News);
             }
         }
     }

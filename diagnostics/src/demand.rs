@@ -135,7 +135,7 @@ pub fn demand(registry: &Registry, owner: Option<&Owner>, queued: &[Backlog], no
         }
         report.queued += count;
         // Work stays on the target where it was placed for as long as a runner there could take it.
-        let runners = view.passing(&constraints.matching(&view), &Filter::Available);
+        let runners = constraints.candidates(&view);
         let mut homes = BTreeMap::new();
         for invocation in invocations {
             let placed = invocation.placement.as_ref().map(|placement| &placement.target);

@@ -48,6 +48,7 @@ impl RouteOutcome {
 pub struct Sighting<'a> {
     /// With the classification that policy found.
     pub request: &'a Request,
+    pub constraints: &'a Constraints,
     /// The classification that the caller gave.
     pub declared: Classification,
     /// The decision that policies tightened; `None` for the grants.
@@ -80,10 +81,6 @@ fn likeness(context: &Context, base: Option<&Decision>, declared: Classification
 impl Sighting<'_> {
     pub fn outcome(&self) -> RouteOutcome {
         RouteOutcome::of(self.decision.kind, self.eliminated_by.is_none())
-    }
-
-    pub(crate) fn constraints(&self) -> Constraints {
-        Constraints::new(self.request, self.decision, self.purpose)
     }
 
     pub(crate) fn likeness(&self) -> u64 {

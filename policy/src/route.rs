@@ -2,17 +2,23 @@
 
 use std::borrow::Cow;
 
-use usher_routing::{Explanation, Outcome, Purpose, Request, route_decided};
+use usher_routing::{Constraints, Explanation, Outcome, Purpose, Request, route_decided};
 use usher_targets::Fleet;
 
 use crate::Verdict;
 
 /// Routes a checked request under `verdict`, in place of any decision that it carries.
 pub fn route(fleet: &Fleet, request: &Request, verdict: &Verdict, purpose: Purpose) -> Outcome {
+    let level = verdict.classification.max(request.context.data_classification);
+    route_under(fleet, &Constraints::classified(request, level, &verdict.decision, purpose), request.tie_key(), verdict)
+}
+
+/// [`route`], for a caller that has the constraints of the request under `verdict` already.
+pub fn route_under(fleet: &Fleet, constraints: &Constraints, tie_key: &str, verdict: &Verdict) -> Outcome {
     if let Some(error) = verdict.failure() {
         return Outcome::Denied { error, decision: (!verdict.hidden).then(|| verdict.decision.clone()) };
     }
-    let mut outcome = route_decided(fleet, &verdict.classify(request), verdict.decision.clone(), purpose);
+    let mut outcome = route_decided(fleet, constraints, tie_key, verdict.decision.clone());
     if let Some(error) = outcome.error_mut() {
         verdict.attribute(error);
     }

@@ -12,7 +12,9 @@ pub trait Call: Wire + Send + Sync + 'static {
     fn is_safe_to_repeat(&self) -> bool {
         let call: &dyn std::any::Any = self;
         let has_id = |request: &usher_routing::Request| request.context.invocation_id.is_some();
-        call.downcast_ref::<Dispatch>().is_none_or(|call| has_id(&call.request))
+        // Policy may have asked for a second approval since, which the approver has not seen.
+        Self::NAME != CallName::Approve
+            && call.downcast_ref::<Dispatch>().is_none_or(|call| has_id(&call.request))
             && call.downcast_ref::<DispatchBatch>().is_none_or(|call| call.requests.iter().flatten().all(has_id))
     }
 }

@@ -163,6 +163,12 @@ impl Constraints {
         &self.steps
     }
 
+    /// The rows of its funnel.
+    pub fn rows(&self) -> impl Iterator<Item = Constraint> {
+        let first = [ConstraintName::Registered, ConstraintName::Available].map(Constraint::bare);
+        first.into_iter().chain(self.steps.iter().map(Step::describe))
+    }
+
     pub fn queue(&self) -> Queue {
         let named = self.steps.iter().find_map(|step| match &step.filter {
             Filter::Queue(queue) => Some(queue.clone()),
@@ -175,6 +181,13 @@ impl Constraints {
     pub fn matching(&self, view: &View<'_>) -> RunnerSet {
         let mut set = view.registered();
         self.steps.iter().for_each(|step| view.narrow(&mut set, &step.filter));
+        set
+    }
+
+    /// The runners that pass every step.
+    pub fn candidates(&self, view: &View<'_>) -> RunnerSet {
+        let mut set = self.matching(view);
+        view.narrow(&mut set, &Filter::Available);
         set
     }
 

@@ -153,6 +153,11 @@ impl<C> Context<C> {
         }
     }
 
+    /// The size of the parts that can be large.
+    pub fn payload_bytes(&self) -> usize {
+        [&self.input, &self.usage, &self.attributes].into_iter().flatten().map(|payload| payload.as_str().len()).sum()
+    }
+
     pub fn environment(&self) -> Environment {
         self.environment.clone().unwrap_or_default()
     }

@@ -89,23 +89,23 @@ pub fn route(fleet: &Fleet, request: &Request) -> Outcome {
 /// [`route`], for either purpose.
 pub fn route_for(fleet: &Fleet, request: &Request, purpose: Purpose) -> Outcome {
     match request.check().and(request.decision.as_ref().ok_or_else(|| Invalid::missing_field("decision"))) {
-        Ok(decision) => route_decided(fleet, request, decision.clone(), purpose),
+        Ok(decision) => {
+            route_decided(fleet, &Constraints::new(request, decision, purpose), request.tie_key(), decision.clone())
+        }
         Err(invalid) => invalid.into(),
     }
 }
 
-/// Routes a checked request under `decision`, in place of any that it carries.
-pub fn route_decided(fleet: &Fleet, request: &Request, decision: Decision, purpose: Purpose) -> Outcome {
+/// Routes a checked request under `decision`, whose hard steps with those of the request are `constraints`.
+pub fn route_decided(fleet: &Fleet, constraints: &Constraints, tie_key: &str, decision: Decision) -> Outcome {
     match decision.kind {
         DecisionKind::Deny => Outcome::Denied { error: Failure::denied(&decision), decision: Some(decision) },
         DecisionKind::NeedsApproval => Outcome::NeedsApproval { approver_roles: decision.approver_roles(), decision },
         DecisionKind::Allow => {
-            let constraints = Constraints::new(request, &decision, purpose);
             let view = fleet.view(constraints.owner());
-            match select(&view, &constraints, Preferences { hints: &decision.route_hints, tie_key: request.tie_key() })
-            {
+            match select(&view, constraints, Preferences { hints: &decision.route_hints, tie_key }) {
                 Some(placement) => Outcome::Routed { placement, decision },
-                None => Outcome::NoRunner { error: diagnose(&view, &constraints).into(), decision },
+                None => Outcome::NoRunner { error: diagnose(&view, constraints).into(), decision },
             }
         }
     }

@@ -19,7 +19,7 @@ pub struct Placed {
 /// Chooses as [`select`](crate::select) does, for work that Usher delivers itself.
 pub fn place(view: &View<'_>, constraints: &Constraints, preferences: Preferences<'_>) -> Placed {
     let mut funnel = Funnel::new(view, constraints);
-    let counts = funnel.report().iter().map(|row| [row.remaining, row.alone]).collect();
+    let counts = funnel.counts().collect();
     let mut left = funnel.left.pop().unwrap_or_default();
     let (candidates, mut steps) = (left.len(), Vec::<PreferenceStep>::new());
     preferences.narrow(view, &mut left, |preference, filter, left, applied| {
@@ -27,6 +27,7 @@ pub fn place(view: &View<'_>, constraints: &Constraints, preferences: Preference
             steps.push(PreferenceStep::new(preference, filter, applied, left.len()));
         }
     });
-    let placement = view.pick(left, preferences.tie_key).map(|chosen| Placement::new(&chosen, constraints, candidates));
+    let placement =
+        view.pick(left, preferences.tie_key).map(|chosen| Placement::new(&chosen, constraints.queue(), candidates));
     Placed { placement, funnel: counts, preferences: steps }
 }

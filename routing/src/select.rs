@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use usher_input::vocabulary;
 use usher_targets::{
-    Filter, Member, Name, Owner, QueueName, RunnerId, RunnerKind, RunnerSet, Slug, Term, Transport, View,
+    Filter, Member, Name, Owner, Queue, QueueName, RunnerId, RunnerKind, RunnerSet, Slug, Term, Transport, View,
 };
 
 use crate::{Constraints, RouteHints};
@@ -79,11 +79,10 @@ pub struct Placement {
 
 impl Placement {
     /// A placement on the queue of `member`'s target.
-    pub fn new(member: &Member<'_>, constraints: &Constraints, candidates: usize) -> Self {
+    pub fn new(member: &Member<'_>, queue: Queue, candidates: usize) -> Self {
         let runner = member.runner;
         let (owner, target) = (runner.owner.clone(), runner.target.clone());
-        let queue =
-            QueueName { owner: owner.clone(), target: target.clone(), queue: constraints.queue(), runner: None };
+        let queue = QueueName { owner: owner.clone(), target: target.clone(), queue, runner: None };
         Self { owner, target, queue, runner: runner.name.clone(), runner_kind: runner.runner_kind, candidates }
     }
 
@@ -98,7 +97,7 @@ pub fn select(view: &View<'_>, constraints: &Constraints, preferences: Preferenc
     let candidates = view.passing(&matching, &Filter::Available);
     let count = Some(candidates.len()).filter(|&count| count > 0)?;
     let chosen = preferences.choose(view, candidates)?;
-    let mut placement = Placement::new(&chosen, constraints, count);
+    let mut placement = Placement::new(&chosen, constraints.queue(), count);
     if chosen.runner.transport == Transport::External {
         // Whoever polls a queue can take what is on it, and an offline runner may come back.
         let mut pollers = view.neighbours(&chosen);

@@ -1,18 +1,15 @@
 //! Asking policy at each phase of an invocation's life, and keeping its state.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use usher_input::{Payload, vocabulary};
-use usher_policy::{
-    Budget, Called, Phase, PolicyId, Question, Rulebook, Stance, StateKey, StateLookup, StateUpdate, Verdict,
-};
+use usher_policy::{Budget, Called, Phase, PolicyId, Question, Rulebook, Stance, Verdict};
 use usher_routing::{Constraint, Context, CredentialRung, Decision, DecisionKind, Diagnosis, Failure, Text};
 
-use crate::ledger::Shelf;
+use crate::policy_state::{with_state, with_stored_state};
 use crate::size::{json_len, storable, storable_stances};
 use crate::{Archive, Invocation, Scheduler, StorageError};
 
@@ -188,34 +185,6 @@ impl From<&Verdict> for ApprovalRequest {
     }
 }
 
-fn state_key(key: &StateKey) -> String {
-    format!("state/{key}")
-}
-
-/// Lends `use_state` a lookup of unexpired state. A failed read fails the whole, as it must not look like no state.
-fn with_state<T>(
-    read: impl Fn(&str) -> Result<Option<StateUpdate>, StorageError>,
-    now: Timestamp,
-    use_state: impl FnOnce(StateLookup<'_>) -> T,
-) -> Result<T, StorageError> {
-    let fault = RefCell::new(None);
-    let lookup = |key: &StateKey| {
-        let stored = read(&state_key(key)).map_err(|error| fault.replace(Some(error))).ok()??;
-        (stored.expires_at > now).then_some(stored.value)
-    };
-    let value = use_state(&lookup);
-    fault.into_inner().map_or(Ok(value), Err)
-}
-
-/// Lends `use_state` the committed state of policies, for questions that change nothing.
-pub fn with_stored_state<T>(
-    archive: &dyn Archive,
-    now: Timestamp,
-    use_state: impl FnOnce(StateLookup<'_>) -> T,
-) -> Result<T, StorageError> {
-    with_state(|key| archive.read(key), now, use_state)
-}
-
 /// Answers `question` on `base` and the committed state, and changes nothing.
 pub fn decide<C: Called>(
     rulebook: &Rulebook,
@@ -308,48 +277,6 @@ impl Scheduler {
         let failure = verdict.failure();
         invocation.adopt(Phase::Result, verdict);
         failure.map_or(Ok(()), Err)
-    }
-
-    /// Makes an allowed call's updates, in the same commit as the call itself.
-    pub(crate) fn count_call(&mut self, invocation: &mut Invocation, updates: Vec<StateUpdate>) {
-        if !updates.is_empty()
-            && invocation.decision.kind == DecisionKind::Allow
-            && !std::mem::replace(&mut invocation.grounds.counted, true)
-        {
-            updates.iter().for_each(|update| self.store_state(update));
-        }
-    }
-
-    fn store_state(&mut self, update: &StateUpdate) {
-        let key = state_key(&update.key);
-        match self.ledger.read::<StateUpdate>(&key) {
-            Ok(Some(_)) => drop(self.ledger.put(key, update)),
-            _ => self.ledger.shelve(Shelf::PolicyState, &update.key.owner(), key, update),
-        }
-    }
-
-    /// Adds to the invocation's budgets what it has cost beyond `counted`.
-    pub(crate) fn count_cost(&mut self, invocation: &Invocation, counted: Option<f64>) {
-        let usd = invocation.cost_usd().unwrap_or_default() - counted.unwrap_or_default();
-        for budget in &invocation.grounds.budgets {
-            match with_state(|key| self.ledger.read(key), self.now, |state| budget.charge(usd, state, self.now)) {
-                Ok(update) => update.iter().for_each(|update| self.store_state(update)),
-                Err(error) => self.ledger.spoil(error),
-            }
-        }
-    }
-
-    /// Deletes expired state. What is still in use goes back on the shelf.
-    pub(crate) fn sweep_state(&mut self) -> Result<(), StorageError> {
-        for entry in self.ledger.sweep(Shelf::PolicyState, SignedDuration::from_hours(24), self.now)? {
-            match self.ledger.read::<StateUpdate>(&entry.0) {
-                Ok(stored) if stored.as_ref().is_none_or(|stored| stored.expires_at <= self.now) => {
-                    self.ledger.delete(entry.0)
-                }
-                _ => self.ledger.hold_on(Shelf::PolicyState, entry),
-            }
-        }
-        Ok(())
     }
 }
 

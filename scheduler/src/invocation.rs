@@ -353,10 +353,8 @@ impl Invocation {
 
     /// About what it takes in the store and in memory while it is unfinished.
     pub(crate) fn footprint(&self) -> u64 {
-        let context = self.context();
-        let payloads = [&context.input, &context.attributes, &context.usage].into_iter().flatten();
         let terms = json_len(&(&self.decision, &self.request.placement, &self.grounds));
-        (1024 + terms + payloads.map(|payload| payload.as_str().len()).sum::<usize>()) as u64
+        (1024 + terms + self.context().payload_bytes()) as u64
     }
 
     pub fn summary(&self) -> Summary {

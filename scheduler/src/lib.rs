@@ -4,15 +4,18 @@
 //! [`Scheduler::take_batch`] hands over. The caller commits the writes, and only then answers anybody or acts on the
 //! effects. If the commit fails, the caller drops the scheduler and loads a new one from the store.
 
+mod archive;
 mod commands;
 mod decide;
 mod effect;
 mod event;
 mod invocation;
 mod ledger;
+mod limits;
 mod load;
 mod lookup;
 mod matching;
+mod policy_state;
 mod proposal;
 mod queues;
 mod redact;
@@ -23,23 +26,26 @@ mod story;
 mod trace;
 mod wording;
 
+pub use archive::{Archive, MemoryArchive, Record, StorageError, decode};
 pub use commands::approval::Answer;
 pub use commands::documents::{Applied, Changed, NotApplied, Verb, no_such_document};
 pub use commands::report::{Receipt, Report, check_cost};
 pub use commands::runners::{Hello, Lease, LinkRequest};
 pub use commands::submit::{Decided, Submission, no_such_parent};
-pub use decide::{Base, Basis, Grounds, Hearing, decide, with_stored_state};
+pub use decide::{Base, Basis, Grounds, Hearing, decide};
 pub use effect::{Assignment, Batch, Effect};
 pub use event::{Detail, Event, EventKind, JOURNAL, journal_key};
 pub use invocation::{
     Approval, Attempt, Ending, Invocation, Key, LateResult, Place, State, Summary, Ticket, input_hash,
 };
-pub use ledger::{Archive, HEAD, MemoryArchive, Record, StorageError, mark_restored};
+pub use ledger::{HEAD, mark_restored};
+pub use limits::Limits;
 pub use lookup::owners_of;
-pub use proposal::{Origins, Proposal};
+pub use policy_state::with_stored_state;
+pub use proposal::{Origins, Proposal, work_counter};
 pub use queues::{Backlog, QueueCursor};
-pub use redact::redact_text;
-pub use scheduler::{Limits, Scheduler, no_such_invocation};
+pub use scheduler::{Scheduler, no_such_invocation};
 pub use session::{LinkId, SessionKey};
+pub use size::json_len;
 pub use story::Story;
 pub use trace::Trace;

@@ -7,8 +7,9 @@ use usher_registry::{Edit, PREFIX, Registry};
 use usher_routing::{Code, Failure};
 use usher_targets::RunnerId;
 
+use crate::archive::decode;
 use crate::invocation::after;
-use crate::ledger::{Ledger, decode};
+use crate::ledger::Ledger;
 use crate::session::{Job, LEFTOVERS, Session};
 use crate::{Archive, Ending, Invocation, Key, Limits, Place, Scheduler, SessionKey, State, StorageError, Ticket};
 

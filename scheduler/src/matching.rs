@@ -128,7 +128,11 @@ impl Scheduler {
             let weight = self.registry.quota(owner).and_then(|quota| quota.weight).unwrap_or(1).max(1);
             Some(((u64::from(org.running_on_shared) << 32) / u64::from(weight), org.last_served))
         };
-        let offers = heads.filter_map(|(rank, key)| Some((standing(&key.owner)?, &key.owner, rank, key)));
+        let mut last = None;
+        let offers = heads.filter_map(|(rank, key)| {
+            last.take_if(|(owner, _)| *owner != &key.owner);
+            Some((last.get_or_insert_with(|| (&key.owner, standing(&key.owner))).1?, &key.owner, rank, key))
+        });
         offers.min().map(|(.., key)| key.clone())
     }
 
@@ -138,8 +142,7 @@ impl Scheduler {
         let key = class.waiting.values().next().filter(|key| !self.is_at_running_quota(&key.owner))?;
         let invocation = &self.live.get(key)?.invocation;
         let view = self.registry.fleet().view(&key.owner);
-        let mut free = class.constraints.matching(&view);
-        view.narrow(&mut free, &Filter::Available);
+        let mut free = class.constraints.candidates(&view);
         view.narrow(&mut free, &Filter::FreeSlot);
         let preferences =
             Preferences { hints: &invocation.decision.route_hints, tie_key: invocation.request.tie_key() };
@@ -173,7 +176,7 @@ impl Scheduler {
         };
         let record = Arc::make_mut(&mut invocation);
         let candidates = record.placement.as_ref().map_or(1, |placed| placed.candidates);
-        let placement = Placement::new(&member, &record.constraints(), candidates);
+        let placement = Placement::new(&member, record.request.placement.queue.clone().unwrap_or_default(), candidates);
         let waited_on = record.placement.as_ref().map(|placed| &placed.queue);
         session.last_number += 1;
         let attempt = Attempt {

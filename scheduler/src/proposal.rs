@@ -1,5 +1,6 @@
 //! What `apply`, `delete` and a hold would do to a registry. The commands and their plans both start from here.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use usher_routing::{Code, Failure};
 use usher_targets::{Refused, Runner, RunnerId, TargetId, Transport};
 
 use crate::size::{DOCUMENT_BYTES, json_len};
-use crate::{Changed, NotApplied, Verb, no_such_document};
+use crate::{Changed, Invocation, NotApplied, Verb, no_such_document};
 
 /// A change that has been worked out, and not yet checked against the registry's rules or made.
 #[derive(Debug, Default)]
@@ -36,6 +37,11 @@ impl Origins {
 impl Proposal {
     /// See [`Scheduler::apply`](crate::Scheduler::apply).
     pub fn apply(registry: &Registry, documents: &[Document], if_revision: Option<u64>) -> Result<Self, NotApplied> {
+        // Such a revision is another store's, and would pass every check below.
+        if let Some(known) = if_revision.filter(|&known| known > registry.revision()) {
+            let message = format!("this server is at revision {}, not yet {known}; export again", registry.revision());
+            return Err(NotApplied::Other(Failure::new(Code::Conflict, message)));
+        }
         let (mut changes, mut edits, mut origins) = (Vec::with_capacity(documents.len()), Vec::new(), Vec::new());
         let mut ranker = Ranker::new(registry);
         let mut seen = foldhash::HashSet::default();
@@ -138,6 +144,18 @@ impl Proposal {
         let edit = (held != kind).then(|| Edit::Hold(machine.clone(), hold));
         Ok(Self { edits: edit.into_iter().collect(), ..Self::default() })
     }
+}
+
+/// Counts the `invocations` that are placed on a target. They are looked at once, and only if it is asked.
+pub fn work_counter<'a>(invocations: impl Iterator<Item = &'a Arc<Invocation>>) -> impl Fn(&TargetId) -> usize {
+    let counts = LazyCell::new(|| {
+        let mut counts = foldhash::HashMap::<TargetId, usize>::default();
+        for placed in invocations.flat_map(|invocation| &invocation.placement) {
+            *counts.entry(TargetId { owner: placed.owner.clone(), slug: placed.target.clone() }).or_default() += 1;
+        }
+        counts
+    });
+    move |target| counts.get(target).copied().unwrap_or_default()
 }
 
 fn dependents(registry: &Registry, target: &TargetId) -> Vec<DocumentId> {

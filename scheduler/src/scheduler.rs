@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use usher_registry::{Edit, Registry};
 use usher_routing::{Code, Constraints, Diagnosis, Failure, diagnose};
 use usher_targets::{Owner, Refused, RunnerId};
@@ -13,43 +13,9 @@ use crate::invocation::after;
 use crate::ledger::{Ledger, Shelf};
 use crate::queues::{ClassId, Queues, Rank};
 use crate::session::Session;
-use crate::{Batch, Detail, Effect, Ending, EventKind, Invocation, Key, Place, SessionKey, State, StorageError};
-
-/// The times and sizes that an operator can set.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Limits {
-    /// How long a runner may be silent.
-    pub lease: SignedDuration,
-    pub retention: SignedDuration,
-    /// For audit records and the journal.
-    pub audit_retention: SignedDuration,
-    /// For an input, and for an output.
-    pub payload_bytes: usize,
-    /// For each org, unless its `Quota` says otherwise.
-    pub waiting: u32,
-    pub org_bytes: u64,
-    /// Distinct sets of constraints among one org's waiting work.
-    pub classes: usize,
-    /// The inputs of one org's unfinished work, which are held in memory.
-    pub unfinished_bytes: u64,
-    pub store_bytes: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            lease: SignedDuration::from_secs(15),
-            retention: SignedDuration::from_hours(7 * 24),
-            audit_retention: SignedDuration::from_hours(90 * 24),
-            payload_bytes: 512 << 10,
-            waiting: 100_000,
-            org_bytes: 8 << 30,
-            classes: 10_000,
-            unfinished_bytes: 1 << 30,
-            store_bytes: 32 << 30,
-        }
-    }
-}
+use crate::{
+    Batch, Detail, Effect, Ending, EventKind, Invocation, Key, Limits, Place, SessionKey, State, StorageError,
+};
 
 /// An unfinished invocation, and where it is filed.
 #[derive(Debug)]
@@ -149,11 +115,6 @@ impl Scheduler {
         for record in records {
             self.ledger.write(Ok(record));
         }
-    }
-
-    /// About how many writes the next batch holds so far.
-    pub fn pending_writes(&self) -> usize {
-        self.ledger.pending_writes() + self.unwritten.len()
     }
 
     /// Everything that the commands since the last batch have left to do.
@@ -320,7 +281,7 @@ impl Scheduler {
 
     pub(crate) fn diagnosis(&self, constraints: &Constraints) -> Option<Diagnosis> {
         let view = self.registry.fleet().view(constraints.owner());
-        let nobody = view.passing(&constraints.matching(&view), &usher_targets::Filter::Available).is_empty();
+        let nobody = constraints.candidates(&view).is_empty();
         nobody.then(|| diagnose(&view, constraints))
     }
 

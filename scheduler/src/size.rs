@@ -24,7 +24,8 @@ impl io::Write for Counter {
     }
 }
 
-pub(crate) fn json_len(value: &impl Serialize) -> usize {
+/// The size of `value` as JSON.
+pub fn json_len(value: &impl Serialize) -> usize {
     let mut counter = Counter(0);
     serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
 }

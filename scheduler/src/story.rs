@@ -5,10 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use usher_input::Payload;
 use usher_input::words::{count, join};
-use usher_routing::{
-    Constraint, ConstraintName, Context, Decision, Failure, FunnelStep, InvocationId, PreferenceStep, Step, Wishes,
-};
-use usher_targets::{Filter, Name};
+use usher_routing::{Constraint, Context, Decision, Failure, FunnelStep, InvocationId, PreferenceStep, Wishes};
+use usher_targets::Name;
 
 use crate::scheduler::{no_such_invocation, rank};
 use crate::{Approval, Attempt, Grounds, Invocation, Key, Place, Scheduler, State, Summary};
@@ -52,8 +50,7 @@ impl Story {
     /// What the record alone can tell.
     pub fn of(invocation: &Invocation) -> Self {
         let constraints = invocation.constraints();
-        let first = [ConstraintName::Registered, ConstraintName::Available].map(Constraint::bare);
-        let steps = first.into_iter().chain(constraints.steps().iter().map(Step::describe));
+        let steps = constraints.rows();
         let row = |(step, [remaining, alone]): (Constraint, &[usize; 2])| FunnelStep {
             step: Constraint { set_by: invocation.grounds.source_of(&step), ..step },
             remaining: *remaining,
@@ -139,7 +136,7 @@ impl Scheduler {
         let at_least = if ahead == COUNTED_AHEAD { "at least " } else { "" };
         let constraints = invocation.constraints();
         let view = self.registry.fleet().view(constraints.owner());
-        let runners = view.passing(&constraints.matching(&view), &Filter::Available).len();
+        let runners = constraints.candidates(&view).len();
         format!(
             "a free slot on {}, behind {at_least}{} like it",
             count(runners, "qualifying runner"),

@@ -120,7 +120,11 @@ impl Principal {
             }
             Rule::SystemAdmin => "an admin token of system".to_owned(),
         };
-        Err(denied(format!("{call:?} needs {needed}")))
+        let held = match &self.token.enrollment {
+            Some(name) => format!("is of the enrollment {name}"),
+            None => format!("has {}", join(&self.token.roles, ", ")),
+        };
+        Err(denied(format!("{call:?} needs {needed}; this token {held}")))
     }
 
     /// Whether the token is an `admin` or has one of `roles`.

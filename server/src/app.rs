@@ -8,20 +8,17 @@ use tokio::sync::watch;
 use usher_registry::{Edit, Registry};
 use usher_routing::Failure;
 use usher_scheduler::{Archive, Limits};
-use usher_targets::{Refused, RunnerId};
+use usher_targets::{Owner, Refused, RunnerId};
 
 use crate::access::Principal;
+use crate::capacity::Capacity;
 use crate::decision_service::Decider;
 use crate::diagnostics::{Exporter, Meters, Mirror, RouteMemory};
 use crate::error::{internal, unavailable};
 use crate::refusals::RefusalLog;
-use crate::shares::Shares;
 use crate::signing::Signer;
 use crate::writer::{StoreArchive, Writer};
 use crate::{Config, StartError};
-
-/// The memory for requests that are being read or answered. One org may take half, which holds the largest `apply`.
-const REQUEST_BYTES: usize = 1 << 30;
 
 pub(crate) struct App {
     /// Holds only what is on disk. Its lock is never held across a disk write.
@@ -47,7 +44,7 @@ pub(crate) struct App {
     pub(crate) routes: RouteMemory,
     pub(crate) meters: Meters,
     pub(crate) exporter: Option<Exporter>,
-    pub(crate) request_bytes: Shares,
+    pub(crate) capacity: Capacity,
     pub(crate) limits: Limits,
 }
 
@@ -71,7 +68,7 @@ impl App {
             routes: RouteMemory::new(config.route_retention),
             meters: Meters::new().map_err(internal)?,
             exporter: config.otlp.as_ref().map(Exporter::new).transpose()?,
-            request_bytes: Shares::new(REQUEST_BYTES, "large requests in hand"),
+            capacity: Capacity::new(),
             limits: config.limits.clone(),
         })
     }
@@ -135,9 +132,10 @@ impl App {
     /// Reads committed records, off the async threads and without troubling the writer.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
+        reader: &Owner,
         read: impl FnOnce(&dyn Archive) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let archive = self.archive.clone();
-        tokio::task::spawn_blocking(move || read(archive.as_ref())).await.map_err(internal)?
+        self.capacity.reads.run_blocking(reader, move || read(archive.as_ref())).await?
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
 use serde::Serialize;
 use usher_policy::{Phase, service};
 use usher_routing::{Context, Decision};
@@ -10,35 +9,20 @@ use usher_scheduler::Base;
 use usher_targets::Name;
 
 use crate::app::App;
-use crate::{DecisionService, StartError, data_dir};
+use crate::outbound::Outbound;
+use crate::{DecisionService, StartError};
 
 const REPLY_BYTES: usize = 1 << 20;
 
 pub(crate) struct Decider {
-    client: reqwest::Client,
-    url: url::Url,
-    token: Option<String>,
+    service: Outbound,
     timeout: Duration,
 }
 
 impl Decider {
-    pub(crate) fn new(config: &DecisionService) -> Result<Self, StartError> {
-        if !matches!(config.url.scheme(), "http" | "https") {
-            return Err(StartError::Setting("--decision-url starts with http:// or https://".into()));
-        }
-        // The body holds the call's input, so it goes to the configured address and nowhere else.
-        let client = reqwest::Client::builder()
-            .timeout(config.timeout)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .build();
-        Ok(Self {
-            client: client
-                .map_err(|cause| StartError::Setting(format!("the decision service's client cannot start: {cause}")))?,
-            url: config.url.clone(),
-            token: config.token_file.as_deref().map(data_dir::read_secret).transpose()?,
-            timeout: config.timeout,
-        })
+    pub(crate) fn new(DecisionService { url, timeout, token_file }: &DecisionService) -> Result<Self, StartError> {
+        let service = Outbound::new("--decision-url", url.clone(), token_file.as_deref(), *timeout)?;
+        Ok(Self { service, timeout: *timeout })
     }
 
     /// An error is shown to the caller, so it does not name the service's address.
@@ -47,9 +31,7 @@ impl Decider {
             true => format!("the decision service did not answer within {:?}", self.timeout),
             false => "the decision service could not be reached".to_owned(),
         };
-        let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body);
-        let mut response =
-            self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await.map_err(failed)?;
+        let mut response = self.service.post(body).await.map_err(failed)?;
         if response.status() != reqwest::StatusCode::OK {
             return Err(format!("the decision service answered with the status {}", response.status().as_u16()));
         }

@@ -5,6 +5,7 @@
 
 mod access;
 mod app;
+mod capacity;
 #[cfg(feature = "etcd")]
 mod cluster;
 mod config;
@@ -15,6 +16,7 @@ mod diagnostics;
 mod error;
 mod etcd_settings;
 mod handlers;
+mod outbound;
 mod refusals;
 mod restore;
 mod secrets;
@@ -22,6 +24,7 @@ mod server;
 mod shares;
 mod signing;
 mod transport;
+mod turns;
 mod writer;
 
 pub use config::{Config, DecisionService, Otlp, Tls};

@@ -19,7 +19,7 @@ use crate::{Config, StartError, cluster, data_dir, diagnostics, secrets};
 pub struct Server {
     app: Arc<App>,
     listener: Listener,
-    router: axum::Router,
+    service: transport::Service,
     writer: std::thread::JoinHandle<()>,
 }
 
@@ -35,8 +35,8 @@ impl Server {
         };
         if let Some(etcd) = &config.etcd {
             let listener = bind().await?;
-            let (app, router, writer) = tokio::task::block_in_place(|| cluster::join(&config, etcd, listener.url()))?;
-            return Ok(Self { app, listener, router, writer });
+            let (app, service, writer) = tokio::task::block_in_place(|| cluster::join(&config, etcd, listener.url()))?;
+            return Ok(Self { app, listener, service, writer });
         }
         let store = Arc::new(tokio::task::block_in_place(|| data_dir::open_store(&config.data_dir))?);
         let listener = bind().await?;
@@ -48,7 +48,7 @@ impl Server {
             Term::begin(app.clone(), store, |scheduler| bootstrap(scheduler, &secret, is_fresh))
         })?;
         let writer = std::thread::Builder::new().name("usher-writer".into()).spawn(move || term.run(&commands));
-        Ok(Self { router: transport::router(&app), app, listener, writer: writer.map_err(internal)? })
+        Ok(Self { service: transport::service(&app), app, listener, writer: writer.map_err(internal)? })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -62,13 +62,13 @@ impl Server {
 
     /// Serves until `stop` resolves. Then it ends waits and streams, lets calls finish, and closes the store.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { app, listener, router, writer } = self;
+        let Self { app, listener, service, writer } = self;
         let stopping = async {
             // First, as a replica gives up the lead as soon as it is stopping.
             diagnostics::keep_up(&app, stop).await;
             app.stopping.send_replace(true);
         };
-        tokio::join!(listener.serve(router, app.stopping.subscribe()), stopping);
+        tokio::join!(listener.serve(service, app.stopping.subscribe()), stopping);
         app.writer.stop();
         if !matches!(tokio::task::spawn_blocking(move || writer.join()).await, Ok(Ok(()))) {
             tracing::error!("the writer did not stop cleanly");

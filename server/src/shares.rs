@@ -12,10 +12,19 @@ use usher_targets::Owner;
 pub(crate) struct Shares(Arc<Mutex<Pool>>);
 
 struct Pool {
-    free: usize,
+    total: usize,
+    /// Overdrafts can take it past the total.
+    used: usize,
     by_org: HashMap<Owner, usize>,
     /// What there is too much of, for the refusal.
     what: &'static str,
+}
+
+impl Pool {
+    fn add(&mut self, owner: &Owner, amount: usize) {
+        self.used += amount;
+        *self.by_org.entry(owner.clone()).or_default() += amount;
+    }
 }
 
 /// Given back when it is dropped.
@@ -27,25 +36,36 @@ pub(crate) struct Share {
 
 impl Shares {
     pub(crate) fn new(total: usize, what: &'static str) -> Self {
-        Self(Arc::new(Mutex::new(Pool { free: total, by_org: HashMap::default(), what })))
+        Self(Arc::new(Mutex::new(Pool { total, used: 0, by_org: HashMap::default(), what })))
     }
 
     pub(crate) fn take(&self, owner: &Owner, amount: usize) -> Result<Share, Failure> {
-        let mut share = Share { shares: self.clone(), owner: owner.clone(), amount: 0 };
+        let mut share = self.overdraw(owner, 0);
         share.grow_to(amount).map(|()| share)
+    }
+
+    /// For what it is too late to refuse. The org's next requests are refused in its place.
+    pub(crate) fn overdraw(&self, owner: &Owner, amount: usize) -> Share {
+        if amount > 0 {
+            self.0.lock().add(owner, amount);
+        }
+        Share { shares: self.clone(), owner: owner.clone(), amount }
     }
 }
 
 impl Share {
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
     pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Failure> {
         let (mut pool, more) = (self.shares.0.lock(), amount.saturating_sub(self.amount));
         let held = pool.by_org.get(&self.owner).copied().unwrap_or_default();
-        if held + more > (pool.free + held) / 2 {
+        if held + more > (pool.total + held).saturating_sub(pool.used) / 2 {
             let message = format!("the server has more {} than it can take; try again in a second", pool.what);
             return Err(Failure::new(Code::ResourceExhausted, message));
         }
-        pool.free -= more;
-        pool.by_org.insert(self.owner.clone(), held + more);
+        pool.add(&self.owner, more);
         self.amount += more;
         Ok(())
     }
@@ -54,7 +74,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         let mut pool = self.shares.0.lock();
-        pool.free += self.amount;
+        pool.used -= self.amount;
         match pool.by_org.get_mut(&self.owner) {
             Some(held) if *held > self.amount => *held -= self.amount,
             _ => drop(pool.by_org.remove(&self.owner)),

@@ -112,7 +112,9 @@ pub struct QueueName {
 
 impl fmt::Display for QueueName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}::{}", self.owner, self.target, self.queue)?;
+        // Every answer has one, and `write!` would take several times as long.
+        let parts = [self.owner.as_str(), "/", self.target.as_str(), "::", self.queue.as_str()];
+        parts.into_iter().try_for_each(|part| f.write_str(part))?;
         self.runner.iter().try_for_each(|runner| write!(f, "::{runner}"))
     }
 }

@@ -29,7 +29,8 @@ fn parse_space(typed: &str) -> Result<CompactString, Invalid> {
     let is_scheme =
         |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"+.-".contains(&b));
     let text = typed.trim();
-    let text = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)).map_or(text, |(_, path)| path);
+    let after_scheme = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme));
+    let text = after_scheme.and_then(|(_, rest)| rest.strip_prefix("//")).unwrap_or(text);
     let text = text.strip_suffix('/').unwrap_or(text);
     // Folding case could merge two tenants, and keeping it would let `orgs/ACME` slip past the rules of `orgs/acme`.
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
@@ -64,8 +65,11 @@ fn parse_owner(typed: &str) -> Result<CompactString, Invalid> {
 impl Space {
     /// The org that the space is in, or `system`.
     pub fn owner(&self) -> Owner {
-        let mut slashes = self.0.bytes().enumerate().filter(|(_, byte)| *byte == b'/');
-        Owner(slashes.nth(1).map_or_else(|| self.0.clone(), |(end, _)| self.0[..end].into()))
+        const ORGS: usize = "orgs/".len();
+        let id = self.0.as_bytes().get(ORGS..).unwrap_or_default();
+        Owner(
+            id.iter().position(|byte| *byte == b'/').map_or_else(|| self.0.clone(), |end| self.0[..ORGS + end].into()),
+        )
     }
 
     /// `system`, then each space on the way down to this one.

@@ -253,12 +253,7 @@ impl<'a> View<'a> {
         (words.len() <= most).then_some(words)
     }
 
-    /// Whether `word` is among the [`Self::words`], however many those are.
-    pub fn knows(&self, vocabulary: Vocabulary<'_>, word: &str) -> bool {
-        self.dictionary(vocabulary)(word)
-    }
-
-    /// [`Self::knows`], for many words of one kind.
+    /// A test of whether a word is among the [`Self::words`], however many those are.
     pub fn dictionary<'v>(&self, vocabulary: Vocabulary<'v>) -> impl Fn(&str) -> bool + use<'a, 'v> {
         let shards = self.shards.into_iter().flatten();
         let layers = shards.clone().flat_map(|shard| [&shard.own.labels, &shard.inherited.labels]);

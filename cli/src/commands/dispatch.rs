@@ -1,27 +1,23 @@
 //! `usher dispatch`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use usher_client::{Client, new_id};
-use usher_input::Invalid;
+use usher_input::{Invalid, Node};
+use usher_proto::MAX_WAIT_SECONDS;
 use usher_proto::calls::{DispatchBatch, DispatchResult, GetInvocation};
-use usher_proto::{MAX_BATCH, MAX_WAIT_SECONDS};
 use usher_routing::{Code, Failure, InvocationId, Request};
 use usher_scheduler::{State, Summary};
 
 use crate::batch::{self, Answer, Printer, Spot};
+use crate::batching::{next_batch, send_halving};
 use crate::output::{self, Output, OutputArgs};
-use crate::remote::{Remote, ServerArgs};
+use crate::remote::{RESTART, Remote, ServerArgs};
 use crate::{Error, Exit, files, render};
 
-/// A batch is closed once its payloads pass this, which keeps it well below the server's limit for one call.
-const BATCH_BYTES: usize = 4 << 20;
 const AWAITED_AT_ONCE: usize = 32;
-/// Stored work outlasts a restart of the server, so waiting for it does too.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -75,9 +71,9 @@ pub fn run(args: Args) -> Result<Exit, Error> {
     let source = files::read(&args.requests)?;
     let mut printer = Printer::new(&source, Output::new(args.output))?;
     let remote = args.server.connect()?;
-    let (mut entries, mut held) = (batch::entries(&source, Request::read), Vec::new());
+    let (mut entries, mut held) = (batch::entries(&source, read_with_id), Vec::new());
     let sent = loop {
-        let batch = next_batch(&mut entries);
+        let batch = next_batch(&mut entries, |(_, request)| request.as_ref().ok());
         if batch.is_empty() {
             break Ok(());
         }
@@ -90,7 +86,7 @@ pub fn run(args: Args) -> Result<Exit, Error> {
         }
     };
     // Everything is sent before anything is awaited. If sending broke off, what was stored is still told, at once.
-    let client = sent.is_ok().then(|| remote.client.clone().with_patience(PATIENCE));
+    let client = sent.is_ok().then(|| remote.client.clone().with_patience(RESTART));
     let endings = held.into_iter().map(|(spot, answer, fault)| {
         let client = client.as_ref();
         async move { (spot, ending(client, answer).await, fault) }
@@ -105,26 +101,20 @@ pub fn run(args: Args) -> Result<Exit, Error> {
     printer.finish()
 }
 
-/// Gives each request an id, so that sending the batch again cannot run it twice.
-fn next_batch(entries: &mut impl Iterator<Item = Entry>) -> Vec<Entry> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while batch.len() < MAX_BATCH
-        && bytes < BATCH_BYTES
-        && let Some((spot, mut request)) = entries.next()
-    {
-        if let Ok(Request { context, .. }) = &mut request {
-            context.invocation_id = context.invocation_id.take().or_else(new_id);
-            let payloads = [&context.input, &context.usage, &context.attributes].into_iter().flatten();
-            bytes += payloads.map(|payload| payload.as_str().len()).sum::<usize>();
-        }
-        batch.push((spot, request));
-    }
-    batch
+/// Gives a request an id, so that sending its batch again cannot run it twice.
+fn read_with_id(node: &Node) -> Result<Request, Invalid> {
+    let mut request = Request::read(node)?;
+    request.context.invocation_id = request.context.invocation_id.or_else(new_id);
+    Ok(request)
 }
 
 fn send(remote: &Remote, batch: Vec<Entry>) -> Result<Vec<Answered>, Failure> {
     let valid: Vec<_> = batch.iter().filter_map(|(_, request)| request.as_ref().ok()).collect();
-    let mut results = submit(remote, &valid)?.into_iter();
+    let submit = |requests: &[&Request]| {
+        let requests = requests.iter().copied().cloned().map(Ok).collect();
+        Ok(remote.call(&DispatchBatch { requests, wait_seconds: 0 })?.results)
+    };
+    let mut results = send_halving(&valid, &submit, DispatchResult::Error)?.into_iter();
     let answer = |(spot, request): Entry| {
         let refused = |invocation_id, error| Dispatched::Refused { invocation_id, error };
         let id = match request {
@@ -138,24 +128,6 @@ fn send(remote: &Remote, batch: Vec<Entry>) -> Result<Vec<Answered>, Failure> {
         }
     };
     batch.into_iter().map(answer).collect()
-}
-
-/// A batch that is too large to be read is halved, until the request at fault is alone.
-fn submit(remote: &Remote, requests: &[&Request]) -> Result<Vec<DispatchResult>, Failure> {
-    if requests.is_empty() {
-        return Ok(Vec::new());
-    }
-    let call = DispatchBatch { requests: requests.iter().copied().cloned().map(Ok).collect(), wait_seconds: 0 };
-    match remote.call(&call) {
-        Err(failure) if failure.code == Code::TooLarge && requests.len() == 1 => {
-            Ok(vec![DispatchResult::Error(failure)])
-        }
-        Err(failure) if failure.code == Code::TooLarge => {
-            let (first, second) = requests.split_at(requests.len() / 2);
-            Ok([submit(remote, first)?, submit(remote, second)?].concat())
-        }
-        reply => reply.map(|reply| reply.results),
-    }
 }
 
 async fn ending(client: Option<&Client>, answer: Dispatched) -> Dispatched {

@@ -78,11 +78,18 @@ pub struct Enrolled {
 
 /// Writes the enrollment, then makes a token for it.
 pub async fn enroll(client: &Client, enrollment: Enrollment, ttl_seconds: Option<u32>) -> Result<Enrolled, Failure> {
+    const FILE: &str = "enrollment.json";
     let (owner, name) = (Some(enrollment.owner.clone()), Some(enrollment.name.clone()));
     let mut document = serde_json::json!(enrollment);
     document["kind"] = "Enrollment".into();
-    let file = File { name: "enrollment.json".into(), text: document.to_string() };
-    let applied = client.call(&Apply { files: vec![file], ..Apply::default() }).await?;
+    let file = File { name: FILE.into(), text: document.to_string() };
+    let applied = client.call(&Apply { files: vec![file], ..Apply::default() }).await.map_err(|mut failure| {
+        // The user wrote no such file, so a place in it would only mislead.
+        if let Some((_, cause)) = failure.message.strip_prefix(FILE).and_then(|rest| rest.split_once(": ")) {
+            failure.message = cause.to_owned();
+        }
+        failure
+    })?;
     let created = client.call(&CreateToken { owner, enrollment: name, ttl_seconds, ..CreateToken::default() }).await?;
     let change = applied.documents.first().map_or(Verb::Unchanged, |document| document.change);
     Ok(Enrolled { created, change, evicted: applied.evicted })

@@ -1,17 +1,12 @@
 //! `usher events`.
 
-use std::time::Duration;
-
 use usher_proto::MAX_WAIT_SECONDS;
 use usher_proto::calls::ListEvents;
 use usher_targets::Owner;
 
 use crate::output::{Output, OutputArgs};
-use crate::remote::ServerArgs;
+use crate::remote::{RESTART, ServerArgs};
 use crate::{Error, Exit, render};
-
-/// The cursor outlasts a restart of the server, so following does too.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,13 +33,13 @@ pub fn run(args: Args) -> Result<Exit, Error> {
         let page = remote.call(&call)?;
         page.events.iter().try_for_each(|event| output.emit(event, || render::event(event)))?;
         output.flush()?;
-        if output.has_no_reader() || !(page.more || args.follow) {
+        if output.is_unread() || !(page.more || args.follow) {
             return Ok(Exit::Success);
         }
         call.after = Some(page.cursor);
         if args.follow {
             call.wait_seconds = MAX_WAIT_SECONDS;
-            remote.client = remote.client.with_patience(PATIENCE);
+            remote.client = remote.client.with_patience(RESTART);
         }
     }
 }

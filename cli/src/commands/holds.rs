@@ -93,6 +93,14 @@ fn hold(args: &Args, kind: Option<HoldKind>, patience: Option<Duration>) -> Resu
     if let Some(patience) = patience {
         held.slots_in_use = wait_until_idle(&remote, &change, held.slots_in_use, patience).map(|()| 0)?;
     }
+    if kind.is_none() && !held.changed && held.status == "draining" {
+        let message = format!(
+            "the {} is draining by its own document or process, which `resume` does not change; \
+             apply it as active, or start it again",
+            held.id
+        );
+        return Err(Error::Failed(message));
+    }
     foreseen.finish(&held, || render::changes::held(&held, kind))
 }
 

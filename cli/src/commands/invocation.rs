@@ -73,9 +73,7 @@ fn confirm(AnswerArgs { yes, invocation: args, .. }: &AnswerArgs, verb: &str) ->
     if story.invocation.state == State::AwaitingApproval {
         let briefing = render::briefing(&story);
         if !yes && io::stdin().is_terminal() {
-            output::eprint(&format!("{briefing}{verb} it? [y/N] "));
-            let typed = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-            if !matches!(typed.trim().to_ascii_lowercase().as_str(), "y" | "yes") {
+            if !output::agrees(&format!("{briefing}{verb} it?")) {
                 return Err(Error::Failed("no answer was given; it still awaits approval".into()));
             }
         } else if args.output.format == Format::Text {

@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, env = "USHER_RUNNER_NAME")]
     name: Option<Name>,
     /// One of the enrollment's kinds [default: its first]
-    #[arg(long, value_name = "KIND")]
+    #[arg(long, visible_alias = "kind", value_name = "KIND")]
     runner_kind: Option<RunnerKind>,
     /// One of the enrollment's localities
     #[arg(long)]
@@ -71,7 +71,7 @@ fn random_name() -> Result<Name, Failure> {
 
 pub fn run(args: Args) -> Result<Exit, Error> {
     args.logs.start();
-    if args.server.token_file.is_none() && std::env::var_os("USHER_TOKEN").is_none_or(|token| token.is_empty()) {
+    if args.server.given_token()?.is_none() {
         return Err(Error::Usage("set USHER_TOKEN, or give --token-file, to a token from `usher enroll`".into()));
     }
     let claims = Claims {

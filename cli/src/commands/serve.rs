@@ -116,6 +116,15 @@ impl Args {
     }
 }
 
+/// The allocator gives freed memory back only as it is used, so an idle server would keep all that its last large
+/// request took.
+async fn give_back_memory() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        mimalloc::collect(true);
+    }
+}
+
 pub fn run(args: Args) -> Result<Exit, Error> {
     args.logs.start();
     let config = args.config()?;
@@ -124,6 +133,7 @@ pub fn run(args: Args) -> Result<Exit, Error> {
         let (stop, data_dir) = (process::asked_to_stop()?, config.data_dir.clone());
         let server = Server::start(config).await?;
         tracing::info!(url = %server.url(), data = ?data_dir, "listening");
+        tokio::spawn(give_back_memory());
         server.run(stop).await;
         tracing::info!("stopped");
         Ok(Exit::Success)

@@ -49,7 +49,9 @@ pub fn event(event: &CloudEvent) -> String {
         data.capability.as_ref().map(ToString::to_string),
         data.on_behalf_of.as_ref().map(|subject| format!("for {subject}")),
         data.runner.as_ref().map(|runner| format!("on {runner}")),
-        data.code.map(|code| code.to_string()),
+        data.code
+            .map(|code| code.to_string())
+            .filter(|code| !data.reason.as_ref().is_some_and(|why| why.starts_with(code))),
         (!data.roles.is_empty()).then(|| format!("needs {}", join(&data.roles, " and "))),
         data.by.as_ref().map(|by| format!("by {by}")),
         data.reason.as_ref().map(|reason| format!("({reason})")),

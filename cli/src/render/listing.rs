@@ -104,7 +104,13 @@ pub fn invocation_row(invocation: &Summary) -> Vec<Cell> {
         Cell::new(BOLD, &invocation.invocation_id),
         Cell::state(invocation.state.as_str()),
         Cell::plain(&invocation.capability),
-        Cell::maybe(invocation.placement.as_ref().map(|placed| format!("{}/{}", placed.target, placed.runner))),
+        Cell::maybe(
+            invocation
+                .placement
+                .as_ref()
+                .filter(|_| invocation.attempts > 0)
+                .map(|placed| format!("{}/{}", placed.target, placed.runner)),
+        ),
         Cell::plain(invocation.attempts),
         Cell::plain(to_the_second(invocation.created_at)),
         Cell::maybe(invocation.error.as_ref().map(|error| error.code)),

@@ -29,5 +29,6 @@ mod runner_library;
 mod schemas;
 mod server;
 mod serving;
+mod stalls;
 mod tokens;
 mod tutorial;

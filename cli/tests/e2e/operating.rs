@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::command::{FLEET, Ran, json_lines, read, run, write};
 use crate::polling::{Poller, call};
-use crate::server::{Process, Server, eventually};
+use crate::server::{Api, Process, Server, eventually};
 
 fn with_fleet() -> Server {
     let server = Server::start_with(&["--lease", "1h"]);
@@ -127,9 +127,9 @@ fn get_lists_invocations_by_state() {
 }
 
 /// Starts `get … --watch`, and gives it with a way to wait for its first lines.
-fn watch(server: &Server, args: &[&str]) -> (Process, impl Fn(usize) -> Vec<Value> + use<>) {
+fn watch(server: &Server, api: &Api, args: &[&str]) -> (Process, impl Fn(usize) -> Vec<Value> + use<>) {
     let file = write(&server.folder, args[0], "");
-    let mut command = server.admin.command(&[&["get", "--watch", "-o", "json"], args].concat());
+    let mut command = api.command(&[&["get", "--watch", "-o", "json"], args].concat());
     let process = Process::spawn(command.stdout(File::create(&file).unwrap()));
     let printed =
         move |lines| Some(fs::read_to_string(&file).unwrap()).filter(|text| text.matches('\n').count() >= lines);
@@ -139,7 +139,7 @@ fn watch(server: &Server, args: &[&str]) -> (Process, impl Fn(usize) -> Vec<Valu
 #[test]
 fn a_watch_prints_each_change_that_its_query_covers() {
     let server = with_fleet();
-    let (_watching, lines) = watch(&server, &["runners", "-l", "zone=b"]);
+    let (_watching, lines) = watch(&server, &server.admin, &["runners", "-l", "zone=b"]);
     assert_eq!(lines(1)[0]["state"], "ready");
     ok(&server, "delete runner fra-edge-1");
     ok(&server, "drain runner fra-edge-2");
@@ -149,7 +149,7 @@ fn a_watch_prints_each_change_that_its_query_covers() {
 
     let mut runner = Poller::on_edge(&server.admin, "edge-1", json!({}));
     server.admin.post("/v1/invocations", call("a")).ok();
-    let (_watching, lines) = watch(&server, &["invocations"]);
+    let (_watching, lines) = watch(&server, &server.admin.as_role("orgs/acme", &["router"]), &["invocations"]);
     assert_eq!(lines(1)[0]["state"], "queued");
     runner.poll().unwrap();
     assert_eq!(lines(2)[1]["state"], "running");
@@ -190,6 +190,11 @@ fn a_drain_waits_for_running_work_and_outlasts_a_reconnection() {
     runner.call("disconnect", json!({"received": runner.received, "forget": true})).ok();
     let runner = Poller::connect(runner.api, "edge-1", json!({}));
     assert_eq!(got(&server, "runners", "state"), ["draining"]);
+    runner.call("disconnect", json!({"received": 0})).ok();
+    assert_eq!(got(&server, "runners", "state"), ["offline"]);
+    ok(&server, "delete runner edge-1");
+    let runner = Poller::connect(runner.api, "edge-1", json!({}));
+    ok(&server, "drain runner edge-1");
     runner.call("disconnect", json!({"received": 0, "forget": true})).ok();
     assert!(ok(&server, "resume runner edge/edge-1").contains("resumed"));
 }
@@ -267,4 +272,25 @@ fn policies_keep_their_declared_order_through_restarts_and_exports() {
     let names: Vec<_> =
         json_lines(&ok(&server, "export -o json")).iter().map(|policy| policy["name"].clone()).collect();
     assert_eq!(names, ["m", "z", "a"]);
+}
+
+#[test]
+fn a_command_that_cannot_do_what_was_meant_says_so() {
+    let server = with_fleet();
+    fails(&server, "resume target training", 1, "by its own document");
+    fails(&server, &format!("apply -f {FLEET} --if-revision 700"), 1, "not yet 700");
+    fails(&server, "get tokens", 2, "usher token list");
+    fails(&server, "route examples/requests", 2, "is a folder");
+    let ran = usher(&server, "enroll edge --owner orgs/acme --target absent --kind cloud");
+    assert!(ran.stderr.contains("no target") && !ran.stderr.contains(".json"), "{ran:?}");
+}
+
+#[test]
+fn a_token_set_for_one_command_outranks_an_exported_file() {
+    let server = with_fleet();
+    let (viewer, admins) = (server.admin.as_role("orgs/acme", &["viewer"]), server.data_dir().join("admin.token"));
+    let mut drain = viewer.command(&["drain", "target", "frankfurt"]);
+    let ran = Ran::from(drain.env("USHER_TOKEN_FILE", admins).output().unwrap());
+    assert!(ran.stderr.contains("this token has viewer"), "{ran:?}");
+    assert_eq!(Ran::from(drain.env_remove("USHER_TOKEN").output().unwrap()).code, 0);
 }

@@ -15,7 +15,7 @@ use usher_routing::{Code, Failure};
 use super::Runner;
 use super::job::Handler;
 use super::link::Link;
-use super::verify::Verifier;
+use super::verify::{Bundle, Verifier};
 use super::workload::Workload;
 
 const HEARTBEATS_A_LEASE: u32 = 5;
@@ -52,6 +52,9 @@ pub(super) struct Process {
     started_at: Instant,
     lease: Duration,
     safe_until: Instant,
+    /// When a message had last come, as of the timer's last ring.
+    heard_at: Instant,
+    has_heard: bool,
     /// When to send a heartbeat or, with no link, to connect.
     next_contact: Instant,
     pause: Duration,
@@ -74,6 +77,8 @@ impl Process {
             started_at: now,
             lease: LONGEST_PAUSE * HEARTBEATS_A_LEASE,
             safe_until: now,
+            heard_at: now,
+            has_heard: false,
             next_contact: now,
             pause: SHORTEST_PAUSE,
             last_failure: None,
@@ -139,6 +144,14 @@ impl Process {
     fn ring(&mut self) -> Result<(), Failure> {
         let now = Instant::now();
         let next_stop = self.work.stop_overdue(now, self.safe_until);
+        if std::mem::take(&mut self.has_heard) {
+            self.heard_at = now;
+        }
+        // A proxy on the way can keep a connection open that leads nowhere.
+        if self.link.as_ref().is_some_and(|link| now > self.heard_at.max(link.opened_at) + 2 * self.lease) {
+            self.runner.client.move_on();
+            self.lose_link(Failure::new(Code::Unavailable, "the server has stopped answering heartbeats"))?;
+        }
         if self.next_contact <= now {
             self.next_contact = now + self.lease / HEARTBEATS_A_LEASE;
             if self.link.is_some() { self.heartbeat() } else { self.connect() }
@@ -195,6 +208,7 @@ impl Process {
     }
 
     fn receive(&mut self, message: pb::ServerMessage) {
+        self.has_heard = true;
         if let Some(welcome) = message.welcome {
             self.welcomed(&welcome);
         }
@@ -205,8 +219,9 @@ impl Process {
         for receipt in message.receipts {
             self.work.results.remove(&receipt.ticket);
         }
+        let bundle = Arc::new(Bundle::new(message.assignments.iter().map(|one| one.job_token.clone()).collect()));
         for assignment in message.assignments {
-            self.take(assignment);
+            self.take(assignment, bundle.clone());
         }
         self.work.cancel(message.cancel);
     }
@@ -224,14 +239,14 @@ impl Process {
         }
     }
 
-    fn take(&mut self, assignment: pb::Assignment) {
+    fn take(&mut self, assignment: pb::Assignment, bundle: Arc<Bundle>) {
         let is_new = assignment.number > self.received && !matches!(self.phase, Phase::Leaving { .. });
         let Some(verifier) = self.verifier.clone().filter(|_| is_new) else { return };
         if assignment.may_retry {
             self.wake_by(self.safe_until);
         }
         (self.received, self.idle_since) = (assignment.number, None);
-        let deadline = self.work.start(assignment, verifier, self.safe_until);
+        let deadline = self.work.start(assignment, verifier, bundle, self.safe_until);
         self.wake_by(deadline);
         if self.runner.once {
             self.wind_down();

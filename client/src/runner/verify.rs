@@ -1,14 +1,16 @@
 //! Job tokens: nothing of an assignment reaches a handler until its token has passed.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use ed25519_dalek::{Signature, Verifier as _, VerifyingKey};
 use parking_lot::RwLock;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 use usher_proto::calls::{Assignment, PublicKeys};
-use usher_proto::{ISSUER, JobClaims, Jwks};
+use usher_proto::{ISSUER, JobClaims, Jwk, Jwks};
 use usher_routing::{Failure, InvocationId};
 use usher_scheduler::input_hash;
 
@@ -26,54 +28,107 @@ pub(super) enum Refused {
     NoKeys(Failure),
     #[error("it has expired; check this runner's clock")]
     Expired,
-    #[error("it is for another runner")]
-    Misdirected,
-    #[error("it does not verify ({0})")]
-    Forged(jsonwebtoken::errors::Error),
+    #[error("it is not an EdDSA JWT with a job's claims")]
+    Malformed,
+    #[error("its signature does not verify")]
+    Forged,
+    #[error("it is from another issuer")]
+    Foreign,
     #[error("it is for another {0}")]
     Mismatch(&'static str),
 }
 
-impl From<jsonwebtoken::errors::Error> for Refused {
-    fn from(error: jsonwebtoken::errors::Error) -> Self {
-        match error.kind() {
-            ErrorKind::ExpiredSignature => Self::Expired,
-            ErrorKind::InvalidAudience => Self::Misdirected,
-            _ => Self::Forged(error),
-        }
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: String,
+}
+
+fn read_part<T: DeserializeOwned>(part: &str) -> Result<T, Refused> {
+    BASE64.decode(part).ok().and_then(|json| serde_json::from_slice(&json).ok()).ok_or(Refused::Malformed)
+}
+
+/// What a token's signature covers, and the signature.
+fn split(token: &str) -> Option<(&str, Signature)> {
+    let (signed, signature) = token.rsplit_once('.')?;
+    Some((signed, Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?))
+}
+
+fn read_key(key: Jwk) -> Option<(String, VerifyingKey)> {
+    Some((key.kid, BASE64.decode(key.x).ok()?.as_slice().try_into().ok()?))
+}
+
+/// The tokens that came in one message. Checking their signatures together takes less than half as long, which is why
+/// this does not go through a JWT library.
+pub(super) struct Bundle {
+    tokens: Vec<String>,
+    /// The key that signed them all, if one did.
+    signer: OnceCell<Option<VerifyingKey>>,
+}
+
+impl Bundle {
+    pub(super) fn new(tokens: Vec<String>) -> Self {
+        Self { tokens, signer: OnceCell::new() }
+    }
+
+    fn is_all_signed_by(&self, key: VerifyingKey) -> bool {
+        let parts = self.tokens.iter().map(|token| split(token).map(|(signed, mark)| (signed.as_bytes(), mark)));
+        parts.collect::<Option<(Vec<_>, Vec<_>)>>().is_some_and(|(texts, signatures)| {
+            ed25519_dalek::verify_batch(&texts, &signatures, &vec![key; texts.len()]).is_ok()
+        })
+    }
+
+    /// False says nothing about `token`: any other may be at fault.
+    async fn vouches_for(&self, token: &str, key: VerifyingKey) -> bool {
+        self.tokens.len() > 1
+            && *self.signer.get_or_init(async || self.is_all_signed_by(key).then_some(key)).await == Some(key)
+            && self.tokens.iter().any(|held| held == token)
     }
 }
 
 pub(super) struct Verifier {
     client: Client,
-    validation: Validation,
-    keys: RwLock<HashMap<String, Arc<DecodingKey>>>,
+    /// `OWNER/TARGET/NAME`.
+    runner: String,
+    keys: RwLock<HashMap<String, VerifyingKey>>,
     /// Of the many jobs that meet a new key together, one asks for it.
     fetching: tokio::sync::Mutex<()>,
 }
 
 impl Verifier {
-    /// For the runner `OWNER/TARGET/NAME`.
     pub(super) fn new(client: Client, runner: &str) -> Self {
-        let mut validation = Validation::new(Algorithm::EdDSA);
-        validation.set_issuer(&[ISSUER]);
-        validation.set_audience(&[runner]);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-        // A token's life already allows for the difference between clocks.
-        validation.leeway = 0;
-        Self { client, validation, keys: RwLock::default(), fetching: tokio::sync::Mutex::default() }
+        Self { client, runner: runner.into(), keys: RwLock::default(), fetching: tokio::sync::Mutex::default() }
     }
 
-    pub(super) async fn verify(&self, assignment: &Assignment) -> Result<JobClaims, Refused> {
-        let Assignment { job_token, ticket, context, input_json, .. } = assignment;
-        let id = jsonwebtoken::decode_header(job_token)?.kid.ok_or(Refused::UnknownKey)?;
-        let key = match self.key(&id) {
+    /// The claims of a token that the server signed.
+    async fn open(&self, token: &str, bundle: &Bundle) -> Result<JobClaims, Refused> {
+        let (signed, signature) = split(token).ok_or(Refused::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(Refused::Malformed)?;
+        let header: Header = read_part(header)?;
+        let key = match self.key(&header.kid) {
+            _ if header.alg != "EdDSA" => return Err(Refused::Malformed),
             Some(key) => key,
-            None => Box::pin(self.fetch(&id)).await?,
+            None => Box::pin(self.fetch(&header.kid)).await?,
         };
-        let claims = jsonwebtoken::decode::<JobClaims>(job_token, &key, &self.validation)?.claims;
+        if !bundle.vouches_for(token, key).await {
+            key.verify(signed.as_bytes(), &signature).map_err(|_| Refused::Forged)?;
+        }
+        read_part(claims)
+    }
+
+    pub(super) async fn verify(&self, assignment: &Assignment, bundle: &Bundle) -> Result<JobClaims, Refused> {
+        let Assignment { job_token, ticket, context, input_json, .. } = assignment;
+        let claims = self.open(job_token, bundle).await?;
+        if claims.iss != ISSUER {
+            return Err(Refused::Foreign);
+        }
+        // No leeway: a token's life already allows for the difference between clocks.
+        if claims.exp < SystemTime::UNIX_EPOCH.elapsed().map_or(i64::MAX, |now| now.as_secs().cast_signed()) {
+            return Err(Refused::Expired);
+        }
         let is_its_id = |id: &InvocationId| *id == claims.invocation_id;
         let agreements = [
+            ("runner", claims.aud == self.runner),
             ("invocation", is_its_id(&ticket.key.id) && context.invocation_id.as_ref().is_none_or(is_its_id)),
             ("attempt", claims.attempt == ticket.attempt),
             ("space", claims.space == context.space),
@@ -87,17 +142,16 @@ impl Verifier {
         }
     }
 
-    fn key(&self, id: &str) -> Option<Arc<DecodingKey>> {
-        self.keys.read().get(id).cloned()
+    fn key(&self, id: &str) -> Option<VerifyingKey> {
+        self.keys.read().get(id).copied()
     }
 
-    async fn fetch(&self, id: &str) -> Result<Arc<DecodingKey>, Refused> {
+    async fn fetch(&self, id: &str) -> Result<VerifyingKey, Refused> {
         for _ in 0..FETCHES {
             let turn = self.fetching.lock().await;
             if self.key(id).is_none() {
-                let keys = self.published().await?.keys.into_iter();
-                let keys = keys.filter_map(|key| Some((key.kid, DecodingKey::from_ed_components(&key.x).ok()?.into())));
-                *self.keys.write() = keys.collect();
+                let keys = self.published().await?.keys;
+                *self.keys.write() = keys.into_iter().filter_map(read_key).collect();
             }
             if let Some(key) = self.key(id) {
                 return Ok(key);

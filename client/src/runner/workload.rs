@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::Instant;
+use usher_input::words::tail;
 use usher_proto::calls::Assignment;
 use usher_proto::{Wire, pb};
 
 use super::job::{Handler, Job, MAX_OUTPUT_BYTES, Notes};
-use super::verify::Verifier;
+use super::verify::{Bundle, Verifier};
 
 /// More than the server keeps, so that it can redact a secret that its own cut would halve.
 const ERROR_BYTES: usize = 64 << 10;
@@ -93,7 +94,13 @@ impl Workload {
     }
 
     /// Starts a job, and gives its deadline. Parsing and verifying happen in its task, so they use every core.
-    pub(super) fn start(&mut self, message: pb::Assignment, verifier: Arc<Verifier>, safe_until: Instant) -> Instant {
+    pub(super) fn start(
+        &mut self,
+        message: pb::Assignment,
+        verifier: Arc<Verifier>,
+        bundle: Arc<Bundle>,
+        safe_until: Instant,
+    ) -> Instant {
         let (ticket, may_retry, now) = (message.ticket.clone(), message.may_retry, Instant::now());
         let timeout = Duration::try_from_secs_f64(message.timeout_seconds).unwrap_or_default();
         let deadline = now + timeout.min(LONGEST_TIMEOUT);
@@ -107,10 +114,11 @@ impl Workload {
             }
             let assignment = Assignment::from_wire(message)
                 .map_err(|invalid| format!("the runner does not understand the assignment ({invalid})"))?;
-            let claims = verifier.verify(&assignment).await.map_err(|refused| {
+            let claims = verifier.verify(&assignment, &bundle).await.map_err(|refused| {
                 tracing::warn!(ticket = %assignment.ticket, "refused a job token: {refused}");
                 format!("the runner refused the job token: {refused}")
             })?;
+            drop(bundle);
             handler(Job { assignment, claims, notes: job_notes, over_budget }).await.map_err(|error| error.to_string())
         });
         let mut attempt = Attempt { ticket, task, notes, deadline, may_retry, stopped: None };
@@ -160,11 +168,10 @@ impl Workload {
             (Err(_), Some(why)) => Err(why.text().to_owned()),
             (Err(panic), None) => Err(format!("the handler's {panic}")),
         };
-        let tail = |text: &String| text[text.ceil_char_boundary(text.len().saturating_sub(ERROR_BYTES))..].to_owned();
         let notes = *attempt.notes.lock();
         Some(pb::Report {
             ticket: attempt.ticket,
-            error: outcome.as_ref().err().map(tail),
+            error: outcome.as_ref().err().map(|text| tail(text, ERROR_BYTES).to_owned()),
             output_json: outcome.ok(),
             cost_usd: notes.cost_usd,
             classification: notes.classification.map(|level| level.to_string()),

@@ -47,7 +47,7 @@ struct Rivals<'a> {
 
 fn runners_for<'a>(fleet: &'a Fleet, constraints: &Constraints) -> (View<'a>, RunnerSet) {
     let view = fleet.view(constraints.owner());
-    (view, view.passing(&constraints.matching(&view), &Filter::Available))
+    (view, constraints.candidates(&view))
 }
 
 /// Those that could be short, the tightest first.

@@ -4,7 +4,6 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use usher_registry::Registry;
 use usher_routing::{Constraints, DecisionKind, eliminated_by};
-use usher_targets::Filter;
 
 use super::{Examination, Finding, FindingKind};
 use crate::{Asked, Route, RouteName};
@@ -32,11 +31,14 @@ pub(super) fn in_use(
 pub(super) fn examine(scope: &Examination<'_>) -> Vec<Finding> {
     let examine = |(constraints, requests): (Constraints, u64)| {
         let view = scope.registry.fleet().view(constraints.owner());
-        let runners = view.passing(&constraints.matching(&view), &Filter::Available);
+        let runners = constraints.candidates(&view);
         let (kind, fault) = match view.members(&runners).next() {
             None => {
                 let step = eliminated_by(&view, &constraints)?;
-                (FindingKind::BrokenRoute, format!("has no runner: {step} leaves nobody; `usher explain` shows why"))
+                (
+                    FindingKind::BrokenRoute,
+                    format!("has no runner: the step {step} leaves nobody; `usher explain` shows why"),
+                )
             }
             Some(only) if runners.len() == 1 => {
                 (FindingKind::SingleRunner, format!("hangs on the runner {}; add a second", only.runner.id()))

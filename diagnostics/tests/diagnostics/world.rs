@@ -42,8 +42,10 @@ pub fn route(registry: &Registry, request: &Request, book: Option<&mut RouteBook
     let verdict = registry.rulebook().decide(&Question { base: base.into(), ..question });
     let outcome = usher_policy::route(registry.fleet(), request, &verdict, Purpose::Route);
     if let Some(book) = book {
+        let classified = verdict.classify(request);
         book.note(&Sighting {
-            request: &verdict.classify(request),
+            request: &classified,
+            constraints: &usher_routing::Constraints::new(&classified, &verdict.decision, Purpose::Route),
             declared: request.context.data_classification,
             base,
             decision: &verdict.decision,

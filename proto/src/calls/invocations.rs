@@ -92,5 +92,7 @@ replies! {
     pub struct InvocationPage {
         pub items: Vec<Summary>,
         pub next: Option<String>,
+        /// The page holds every change up to this event. Follow the events after it to stay current.
+        pub last_event: u64,
     }
 }

@@ -29,7 +29,7 @@ requests! {
         pub session: Text,
         /// The number of the last assignment received, or 0. Later ones are sent again.
         pub received: u64,
-        /// The most assignments to take. By default 1.
+        /// The most assignments to take. By default 1, and at most 64.
         pub max: Option<u32>,
         /// By default, and at most, half a lease.
         pub wait_seconds: Option<u32>,

@@ -21,6 +21,8 @@ impl Wire for Dispatch {
 impl Wire for DispatchBatch {
     type Message = pb::DispatchBatchRequest;
 
+    const CHECK_COUNT: Option<CheckCount> = Some(crate::check_batch);
+
     fn to_wire(&self) -> pb::DispatchBatchRequest {
         pb::DispatchBatchRequest { requests: batch_to_wire(&self.requests), wait_seconds: self.wait_seconds }
     }
@@ -128,7 +130,8 @@ impl Wire for Summary {
             created_at: message.created_at.parse().map_err(Invalid::custom)?,
             placement: nested("placement", message.placement)?,
             attempts: message.attempts,
-            output: payload("output", message.output_json)?,
+            // The server has checked and compacted it.
+            output: message.output_json.as_deref().map(read_reply).transpose()?,
             error: nested("error", message.error)?,
             approver_roles: words("approverRoles", message.approver_roles)?,
             cost_usd: message.cost_usd,

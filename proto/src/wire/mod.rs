@@ -9,12 +9,18 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
+use prost::Message;
 use serde::de::{DeserializeOwned, Error as _};
 use usher_input::{Invalid, Payload};
 use usher_targets::Labels;
 
 use crate::calls::{Apply, Chunk};
 use crate::pb;
+
+type CheckCount = fn(usize) -> Result<(), Invalid>;
+
+/// The most files in one `apply`.
+const MAX_FILES: usize = 1_000_000;
 
 /// A type that travels over gRPC.
 pub trait Wire: Sized {
@@ -24,6 +30,23 @@ pub trait Wire: Sized {
 
     /// Checks everything that reading the type's JSON would.
     fn from_wire(message: Self::Message) -> Result<Self, Invalid>;
+
+    /// Refuses a message by the number of its items, which are in its field 1.
+    const CHECK_COUNT: Option<CheckCount> = None;
+
+    /// Reads an encoded message. Items are counted first, as two bytes of one can take a kilobyte of memory.
+    fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
+        if let Some(check) = Self::CHECK_COUNT {
+            check(Counted::decode(bytes).map_err(Invalid::custom)?.items.len())?;
+        }
+        Self::from_wire(Message::decode(bytes).map_err(Invalid::custom)?)
+    }
+}
+
+#[derive(Message)]
+struct Counted {
+    #[prost(message, repeated, tag = "1")]
+    items: Vec<()>,
 }
 
 /// Makes types travel as a `Json` message, read back by `$read`.
@@ -109,6 +132,11 @@ fn messages<T: Wire>(values: &[T]) -> Vec<T::Message> {
 
 impl Wire for Apply {
     type Message = pb::ApplyRequest;
+
+    const CHECK_COUNT: Option<CheckCount> = Some(|files| match files {
+        ..=MAX_FILES => Ok(()),
+        _ => Err(Invalid::field("files", format!("an apply holds at most {MAX_FILES} files; split it"))),
+    });
 
     fn to_wire(&self) -> pb::ApplyRequest {
         pb::ApplyRequest { files: self.files.clone(), dry_run: self.dry_run, if_revision: self.if_revision }

@@ -31,6 +31,8 @@ pub(super) fn batch_from_wire(requests: Vec<pb::Request>) -> Result<Vec<Result<R
 impl Wire for RouteBatch {
     type Message = pb::RouteBatchRequest;
 
+    const CHECK_COUNT: Option<CheckCount> = Some(crate::check_batch);
+
     fn to_wire(&self) -> pb::RouteBatchRequest {
         pb::RouteBatchRequest { requests: batch_to_wire(&self.0) }
     }

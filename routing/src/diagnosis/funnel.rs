@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use usher_targets::{Filter, RunnerSet, View};
 
-use crate::{Constraint, ConstraintName, Constraints, Step};
+use crate::{Constraint, Constraints, Step};
 
 /// One row of the funnel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,22 +64,24 @@ impl<'a> Funnel<'a> {
         row.checked_sub(Self::FIRST_STEP).map_or(&Filter::Available, |step| &self.constraints.steps()[step].filter)
     }
 
-    pub(crate) fn report(&self) -> Vec<FunnelStep> {
-        let first = [ConstraintName::Registered, ConstraintName::Available].map(Constraint::bare);
-        let described = first.into_iter().chain(self.constraints.steps().iter().map(Step::describe));
+    /// `remaining` and `alone` for each row.
+    pub(crate) fn counts(&self) -> impl Iterator<Item = [usize; 2]> {
         let mut scratch = RunnerSet::default();
-        let row = |(row, step)| {
+        self.passing.iter().enumerate().map(move |(row, passing)| {
             let remaining = self.left.get(row).map_or(0, RunnerSet::len);
-            let alone = if row < Self::FIRST_STEP {
-                remaining
-            } else {
-                scratch.clone_from(&self.passing[row]);
-                scratch.intersect(&self.passing[Self::AVAILABLE]);
-                scratch.len()
-            };
-            FunnelStep { step, remaining, alone, in_conflict: false }
-        };
-        let mut rows: Vec<_> = described.enumerate().map(row).collect();
+            if row < Self::FIRST_STEP {
+                return [remaining; 2];
+            }
+            scratch.clone_from(passing);
+            scratch.intersect(&self.passing[Self::AVAILABLE]);
+            [remaining, scratch.len()]
+        })
+    }
+
+    pub(crate) fn report(&self) -> Vec<FunnelStep> {
+        let row =
+            |(step, [remaining, alone]): (_, [usize; 2])| FunnelStep { step, remaining, alone, in_conflict: false };
+        let mut rows: Vec<_> = self.constraints.rows().zip(self.counts()).map(row).collect();
         self.mark_conflict(&mut rows);
         rows
     }

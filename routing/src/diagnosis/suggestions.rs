@@ -104,6 +104,8 @@ fn bring_back(view: &View<'_>, unavailable: &RunnerSet) -> Vec<Suggestion> {
         rest.subtract(&on_target);
         let verb = match target.status {
             TargetStatus::Revoked => continue,
+            // With no note it is the document's word, which `resume` does not change.
+            TargetStatus::Draining if target.status_note.is_none() => "Set status: active on the draining",
             TargetStatus::Draining => "Resume the draining",
             TargetStatus::Failed => "Repair and activate the failed",
             TargetStatus::Provisioning => "Activate the provisioning",

@@ -43,14 +43,7 @@ impl Scheduler {
             return Ok(tokens);
         }
         self.edit(edits).map_err(|refused| refused.invalid)?;
-        for token in &tokens {
-            self.record(
-                EventKind::TokenRevoked,
-                &token.owner,
-                &token.id,
-                Detail { by: Some(by.to_owned()), ..Detail::default() },
-            );
-        }
+        tokens.iter().for_each(|token| self.record_revocation(token, by));
         let ids: foldhash::HashSet<&Name> = tokens.iter().map(|token| &token.id).collect();
         let opened =
             self.sessions.iter().filter(|(_, s)| s.link.as_ref().is_some_and(|link| ids.contains(&link.token)));
@@ -59,6 +52,11 @@ impl Scheduler {
         }
         self.settle();
         Ok(tokens)
+    }
+
+    pub(crate) fn record_revocation(&mut self, token: &Token, by: &str) {
+        let about = Detail { by: Some(by.to_owned()), ..Detail::default() };
+        self.record(EventKind::TokenRevoked, &token.owner, &token.id, about);
     }
 
     /// Makes a new key the one that signs, and drops those that were replaced long enough ago.

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use usher_input::vocabulary;
 use usher_registry::{Document, DocumentId, Edit, Kind, Machine, Stored};
 use usher_routing::{Code, Failure};
-use usher_targets::{Refused, RunnerId, TargetId};
+use usher_targets::{Refused, RunnerId};
 
 use crate::size::json_len;
-use crate::{Detail, EventKind, Proposal, Scheduler};
+use crate::{Detail, EventKind, Proposal, Scheduler, work_counter};
 
 vocabulary! {
     /// What happened to a document.
@@ -79,10 +79,7 @@ impl Scheduler {
     /// Deletes documents and remembered runners. Unless `force` is given, a target must have no runners, enrollments
     /// or work, and a runner must not be connected.
     pub fn delete(&mut self, ids: &[DocumentId], force: bool, dry_run: bool, by: &str) -> Result<Applied, Failure> {
-        let work_on = |target: &TargetId| {
-            let placed = self.unfinished().filter_map(|invocation| invocation.placement.as_ref());
-            placed.filter(|placement| placement.owner == target.owner && placement.target == target.slug).count()
-        };
+        let work_on = work_counter(self.unfinished());
         let proposal = Proposal::delete(&self.registry, ids, force, work_on)?;
         self.commit_documents(proposal, dry_run, by)
             .map_err(|refused| Failure::new(Code::Conflict, refused.invalid.message))
@@ -107,9 +104,15 @@ impl Scheduler {
                 *growth.entry(id.owner.owner()).or_default() += size(new.as_ref()) - size(self.registry.stored(id));
             }
         }
+        let revoked = edits.iter().filter_map(|edit| match edit {
+            Edit::Token(hash, None) => self.registry.tokens().get(hash).cloned(),
+            _ => None,
+        });
+        let revoked: Vec<_> = revoked.collect();
         edits.push(Edit::Revision(applied.revision));
         self.edit(edits).map_err(|refused| origins.blame(refused))?;
         growth.iter().for_each(|(owner, bytes)| self.ledger.charge(owner, *bytes));
+        revoked.iter().for_each(|token| self.record_revocation(token, by));
         for (runner, why) in &evicted {
             self.end_session(runner, Code::PermissionDenied, why);
             self.record_departure(EventKind::RunnerRemoved, runner, why);

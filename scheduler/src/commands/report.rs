@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use usher_input::words::printable;
+use usher_input::words::{printable, tail};
 use usher_input::{Invalid, Payload, vocabulary};
 use usher_registry::{HoldKind, Machine};
 use usher_routing::{Code, Failure, Obligation};
@@ -59,10 +59,6 @@ pub fn check_cost(cost: Option<f64>) -> Result<(), Invalid> {
     }
 }
 
-fn tail(text: &str, bytes: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
-}
-
 impl Invocation {
     /// The failure for a cost past the strictest cap.
     pub(crate) fn over_budget(&self) -> Option<Failure> {
@@ -94,7 +90,7 @@ impl Invocation {
 }
 
 impl Scheduler {
-    /// Takes a result. The process need not hold a lease any more.
+    /// Takes a result. The process need not hold a lease any more; one that it holds is renewed.
     pub fn report(&mut self, process: &SessionKey, report: Report) -> Result<Receipt, Failure> {
         check_cost(report.cost_usd)?;
         // A runner stops work at the deadline by itself, and may say so before the next tick.
@@ -109,7 +105,12 @@ impl Scheduler {
         let found =
             self.find(&report.ticket.key)?.filter(|invocation| invocation.is_attempt_of(&report.ticket, process));
         if let Some(runner) = self.runner_of.get(process) {
-            self.sessions.get_mut(runner).into_iter().for_each(|session| session.release(&report.ticket));
+            let lease_end = self.lease_end();
+            if let Some(session) = self.sessions.get_mut(runner) {
+                // Its heartbeat may be behind thousands of results.
+                session.expires_at = lease_end;
+                session.release(&report.ticket);
+            }
             self.stirred.insert(runner.clone());
         }
         let attempt = found.as_ref().and_then(|invocation| invocation.attempts.last());

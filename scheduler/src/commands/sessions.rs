@@ -25,11 +25,11 @@ impl Scheduler {
             "the runner {} was lost ({why}), so the outcome is unknown; it may have had effects",
             attempt.runner
         );
-        if invocation.may_try_again() {
-            self.enqueue(invocation);
-        } else {
-            self.finish(invocation, State::Failed, Some(Failure::new(Code::RunnerLost, message)));
-        }
+        match invocation.over_budget() {
+            None if invocation.may_try_again() => self.enqueue(invocation),
+            None => self.finish(invocation, State::Failed, Some(Failure::new(Code::RunnerLost, message))),
+            over_budget => self.finish(invocation, State::Failed, over_budget),
+        };
     }
 
     /// Drops a session, and gives up its work.

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use usher_input::Invalid;
-use usher_routing::{Code, Decision, DecisionKind, Failure, InvocationId, Preferences, Request, place};
-use usher_targets::{Classification, Name, Owner};
+use usher_routing::{Code, Constraints, Decision, DecisionKind, Failure, InvocationId, Preferences, Request, place};
+use usher_targets::{Classification, Name};
 
-use crate::size::{PLACEMENT_BYTES, json_len};
 use crate::{Base, Grounds, Invocation, Key, Scheduler, State, input_hash};
 
 /// A checked request, on its way in.
 #[derive(Debug, Clone)]
 pub struct Submission {
     id: InvocationId,
-    request: Request,
+    /// Not shared yet. It is large, and a submission is moved many times.
+    request: Arc<Request>,
     base: Base,
     submitted_by: Name,
     input_hash: String,
@@ -28,7 +28,7 @@ impl Submission {
     pub fn new(id: InvocationId, mut request: Request, base: Base, submitted_by: Name) -> Self {
         (request.context.invocation_id, request.decision) = (Some(id.clone()), None);
         let input_hash = input_hash(request.context.input.as_ref().map_or("null", |input| input.as_str()));
-        Self { id, request, base, submitted_by, input_hash, own_parent_only: false, trace: None }
+        Self { id, request: request.into(), base, submitted_by, input_hash, own_parent_only: false, trace: None }
     }
 
     pub fn key(&self) -> Key {
@@ -39,7 +39,7 @@ impl Submission {
     pub fn into_invocation(self, decision: Decision, grounds: Grounds, serial: u64, now: Timestamp) -> Invocation {
         Invocation {
             id: self.id,
-            request: self.request.into(),
+            request: self.request,
             decision: decision.into(),
             grounds,
             state: State::Queued,
@@ -86,6 +86,7 @@ impl Submission {
 #[derive(Debug, Clone, Copy)]
 pub struct Decided<'a> {
     pub invocation: &'a Invocation,
+    pub constraints: &'a Constraints,
     pub base: &'a Base,
     /// The classification that the caller gave, before any floor raised it.
     pub declared: Classification,
@@ -112,11 +113,14 @@ impl Scheduler {
                 format!("the invocation id \"{}\" was used with another {field}; give a new call a new id", key.id);
             return Err(Failure::new(Code::Conflict, message));
         }
-        self.check_room(&submission)?;
+        self.check_room(&submission.request)?;
         let parent = self.parent_of(&submission)?;
         let base = std::mem::replace(&mut submission.base, Base::Grants);
         let mut verdict = self.rule_on_submission(&submission.request.context, &base, parent.as_deref())?;
-        let declared = std::mem::replace(&mut submission.request.context.data_classification, verdict.classification);
+        let declared = std::mem::replace(
+            &mut Arc::make_mut(&mut submission.request).context.data_classification,
+            verdict.classification,
+        );
         self.ledger.head.last_serial += 1;
         let (request, updates, mut grounds) =
             ((&verdict).into(), std::mem::take(&mut verdict.state_updates), Grounds::of(base.basis(), &verdict));
@@ -126,8 +130,16 @@ impl Scheduler {
         let mut invocation =
             submission.into_invocation(verdict.decision, grounds, self.ledger.head.last_serial, self.now);
 
-        let nobody = (invocation.decision.kind == DecisionKind::Allow).then(|| self.place(&mut invocation)).flatten();
-        observe(Decided { invocation: &invocation, base: &base, declared, no_runner: nobody.as_ref() });
+        let constraints = invocation.constraints();
+        let is_allowed = invocation.decision.kind == DecisionKind::Allow;
+        let nobody = is_allowed.then(|| self.place_under(&constraints, &mut invocation)).flatten();
+        observe(Decided {
+            invocation: &invocation,
+            constraints: &constraints,
+            base: &base,
+            declared,
+            no_runner: nobody.as_ref(),
+        });
         let invocation = match invocation.decision.kind {
             DecisionKind::Deny => self.deny(invocation.without_data().into()),
             DecisionKind::NeedsApproval => self.suspend(invocation.into(), request),
@@ -135,22 +147,30 @@ impl Scheduler {
                 if let Some(failure) = nobody.filter(|_| invocation.waits_for_runner_until() <= self.now) {
                     return Err(self.refuse(invocation, failure));
                 }
-                self.check_classes(&invocation)?;
+                self.check_classes(&constraints)?;
                 self.count_call(&mut invocation, updates);
                 self.enqueue(invocation.into())
             }
         };
         self.audit(&invocation);
+        if invocation.state != State::Queued {
+            return Ok(invocation);
+        }
+        // Or assigning it would have to copy it.
+        drop(invocation);
         self.settle();
-        Ok(self.get(&key).unwrap_or(invocation))
+        self.get(&key)
     }
 
     /// Chooses where an allowed invocation waits and records how, or says why there is nowhere.
     pub(crate) fn place(&self, invocation: &mut Invocation) -> Option<Failure> {
-        let constraints = invocation.constraints();
+        self.place_under(&invocation.constraints(), invocation)
+    }
+
+    fn place_under(&self, constraints: &Constraints, invocation: &mut Invocation) -> Option<Failure> {
         let preferences =
             Preferences { hints: &invocation.decision.route_hints, tie_key: invocation.request.tie_key() };
-        let placed = place(&self.registry.fleet().view(constraints.owner()), &constraints, preferences);
+        let placed = place(&self.registry.fleet().view(constraints.owner()), constraints, preferences);
         (invocation.placement, invocation.funnel, invocation.preferences) =
             (placed.placement, placed.funnel, placed.preferences);
         invocation.placement.is_none().then(|| self.no_runner(invocation)).flatten()
@@ -185,114 +205,10 @@ impl Scheduler {
             .map(Some)
             .ok_or_else(|| no_such_parent(id))
     }
-
-    fn check_room(&self, submission: &Submission) -> Result<(), Failure> {
-        let (context, limits, owner) = (&submission.request.context, &self.limits, submission.key().owner);
-        limits.check_context(context)?;
-        limits.check_placement(&submission.request.placement)?;
-        let (waiting, bytes) =
-            self.queues.orgs.get(&owner).map_or((0, 0), |org| (org.unfinished - org.running, org.bytes));
-        let most = self.registry.quota(&owner).and_then(|quota| quota.max_queued).unwrap_or(limits.waiting);
-        if waiting >= most {
-            return Err(exhausted(format!(
-                "{owner} has reached its limit of {most} waiting invocations (maxQueued in its Quota)"
-            )));
-        }
-        if bytes >= limits.unfinished_bytes {
-            let most = limits.unfinished_bytes >> 20;
-            return Err(exhausted(format!(
-                "the inputs of {owner}'s unfinished work have reached the limit of {most} MiB"
-            )));
-        }
-        self.check_budget(&owner)
-    }
-
-    /// The bytes that an org has in the store, and the most that it may have.
-    pub fn store_use(&self, owner: &Owner) -> [u64; 2] {
-        let used = self.ledger.usage(owner) + self.queues.orgs.get(owner).map_or(0, |org| org.bytes);
-        let share = self.registry.quota(owner).and_then(|quota| quota.max_store_bytes).unwrap_or(self.limits.org_bytes);
-        [used, share]
-    }
-
-    /// Refuses to add to a store, or an org's share of it, that is full. Nothing is dropped early to make room.
-    pub(crate) fn check_budget(&self, owner: &Owner) -> Result<(), Failure> {
-        let [used, share] = self.store_use(owner);
-        let message = if used >= share {
-            format!(
-                "{owner} has used its share of the store, {share} bytes with history; raise maxStoreBytes in its Quota"
-            )
-        } else if self.stored_bytes() >= self.limits.store_bytes {
-            format!("the store has reached its budget of {} bytes; raise --store-budget", self.limits.store_bytes)
-        } else if self.store_nearly_full {
-            "etcd is near its space quota, so new work is refused; raise its --quota-backend-bytes and --etcd-quota"
-                .into()
-        } else {
-            return Ok(());
-        };
-        Err(exhausted(message + ", or shorten --retention or --audit-retention"))
-    }
-
-    fn check_classes(&self, invocation: &Invocation) -> Result<(), Failure> {
-        let (owner, most) = (invocation.context().space.owner(), self.limits.classes);
-        if self.queues.orgs.get(&owner).is_some_and(|org| org.classes.len() >= most)
-            && !self.queues.has_class(&invocation.constraints())
-        {
-            return Err(exhausted(format!(
-                "{owner}'s waiting work has reached the limit of {most} distinct sets of constraints"
-            )));
-        }
-        Ok(())
-    }
 }
 
 /// The refusal for a `parentInvocationId` that is unknown, or not the caller's to name.
 pub fn no_such_parent(id: &InvocationId) -> Failure {
     let message = format!("there is no invocation \"{id}\", so the policies that it passes on are unknown");
     Invalid::field("context.parentInvocationId", message).into()
-}
-
-fn exhausted(message: String) -> Failure {
-    Failure::new(Code::ResourceExhausted, message)
-}
-
-impl crate::Limits {
-    /// The most that `usage` or `attributes` may hold.
-    const SIDE_PAYLOAD_BYTES: usize = 64 << 10;
-
-    /// Refuses a context whose payloads are past their limits.
-    pub fn check_context<C>(&self, context: &usher_routing::Context<C>) -> Result<(), Failure> {
-        self.check_payload("input", context.input.as_ref(), self.payload_bytes)?;
-        self.check_side_payload("usage", context.usage.as_ref())?;
-        self.check_side_payload("attributes", context.attributes.as_ref())
-    }
-
-    /// Only its selector can make a placement large.
-    pub fn check_placement(&self, placement: &usher_routing::Wishes) -> Result<(), Failure> {
-        if !placement.selector.is_empty() && json_len(placement) > PLACEMENT_BYTES {
-            let message = format!("the placement is past the limit of {PLACEMENT_BYTES} bytes; shorten its selector");
-            return Err(Failure::new(Code::TooLarge, message));
-        }
-        Ok(())
-    }
-
-    pub fn check_side_payload(&self, name: &str, payload: Option<&usher_input::Payload>) -> Result<(), Failure> {
-        self.check_payload(name, payload, Self::SIDE_PAYLOAD_BYTES)
-    }
-
-    pub fn check_payload(
-        &self,
-        name: &str,
-        payload: Option<&usher_input::Payload>,
-        most: usize,
-    ) -> Result<(), Failure> {
-        match payload.map(|payload| payload.as_str().len()).filter(|&size| size > most) {
-            Some(size) => {
-                let message = format!(
-                    "the {name} has {size} bytes and the limit is {most}; pass a reference to the data instead"
-                );
-                Err(Failure::new(Code::TooLarge, message))
-            }
-            None => Ok(()),
-        }
-    }
 }

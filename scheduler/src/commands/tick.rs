@@ -82,9 +82,8 @@ impl Scheduler {
                 Failure::new(Code::ApprovalExpired, format!("nobody answered before {deadline:.0}"))
             }
             State::Running => {
-                let message =
-                    format!("it ran past its limit of {} seconds, and was told to stop", invocation.timeout_seconds());
-                Failure::new(Code::DeadlineExceeded, message)
+                let limit = usher_input::words::count(invocation.timeout_seconds() as usize, "second");
+                Failure::new(Code::DeadlineExceeded, format!("it ran past its limit of {limit}, and was told to stop"))
             }
             _ if is_awaiting_runners => return self.postpone(key, self.grace_until),
             _ if deadline > self.now => return self.end_patience(key, deadline),

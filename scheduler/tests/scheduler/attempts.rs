@@ -171,3 +171,27 @@ fn work_that_its_runner_abandoned_is_tried_again() {
     });
     assert_eq!((world.get("x").ticket(), world.get("x").cost_usd()), (ticket("x", 2), Some(1.0)));
 }
+
+#[test]
+fn abandoned_work_that_is_past_its_cost_cap_is_not_tried_again() {
+    let mut world = World::with_runner();
+    world.submit(call("x").placement("maxAttempts: 2").obliged("{kind: max-cost-usd, usd: 1}"));
+    let stopped = Report { error: Some("stopped".into()), cost_usd: Some(5.0), ..report(&ticket("x", 1), "1") };
+    world.run(|scheduler| scheduler.abandon(&process("pool/a"), &stopped));
+    assert_eq!((world.get("x").ticket(), world.error("x")), (ticket("x", 1), Some(Code::CostExceeded)));
+}
+
+#[test]
+fn a_result_renews_the_lease_as_a_heartbeat_does() {
+    let mut world = World::with_runner();
+    ["first", "second"].into_iter().for_each(|id| {
+        world.submit(call(id));
+    });
+    world.alive.clear();
+    world.pass(LEASE - 1);
+    world.finish("first");
+    world.pass(LEASE - 1);
+    assert_eq!(world.state("second"), State::Running);
+    world.pass(2);
+    assert_eq!(world.error("second"), Some(Code::RunnerLost));
+}

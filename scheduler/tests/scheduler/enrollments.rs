@@ -115,6 +115,8 @@ fn tokens_rotate_without_an_outage_and_go_with_their_enrollment() {
     assert_eq!((world.closed_with.clone(), world.finish("x")), (vec![Code::Unauthenticated], Receipt::Accepted));
     let deleted = world.delete(DocumentId::enrollment(&parse("system"), &parse("pool")), false).unwrap();
     assert_eq!((deleted.evicted.len(), world.scheduler.registry().tokens().len()), (1, 0));
+    let revocations = crate::world::journal(world.archive.as_ref());
+    assert_eq!(revocations.iter().filter(|event| event.kind == usher_scheduler::EventKind::TokenRevoked).count(), 2);
 }
 
 #[test]

@@ -2,25 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header;
 use axum::response::Response;
-use tower::ServiceExt;
-use usher_input::Invalid;
 use usher_proto::CallName;
 use usher_routing::Failure;
 
 use super::Replica;
 use super::forward::{Forwarder, restore_host};
 use crate::access::authenticate;
+use crate::app::App;
 use crate::error::unavailable;
-use crate::transport::{is_grpc, refusal};
+use crate::transport::{Service, is_grpc, read_small_body, refusal};
 
-/// The most that is read of a request that may be put to two replicas, and how long it may take to come.
-const SMALL_BODY: usize = 16 << 10;
-const SMALL_BODY_WITHIN: std::time::Duration = std::time::Duration::from_secs(30);
 /// How long the leader gets to answer before the copy does.
 const LEADER_WITHIN: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -54,17 +49,17 @@ fn answerer(path: &str) -> Answerer {
 }
 
 struct Gate {
-    routes: Router,
+    routes: Service,
     replica: Arc<Replica>,
     forwarder: Arc<Forwarder>,
 }
 
-pub(super) fn around(routes: Router, replica: Arc<Replica>, forwarder: Arc<Forwarder>) -> Router {
-    let pass = async |State(gate): State<Arc<Gate>>, request: Request| {
-        let over_grpc = is_grpc(request.headers());
-        gate.answer(request).await.unwrap_or_else(|failure| refusal(over_grpc, failure))
-    };
-    Router::new().fallback(pass).with_state(Arc::new(Gate { routes, replica, forwarder }))
+pub(super) fn around(routes: Service, replica: Arc<Replica>, forwarder: Arc<Forwarder>) -> Service {
+    let gate = Arc::new(Gate { routes, replica, forwarder });
+    Arc::new(move |request| {
+        let (gate, over_grpc) = (gate.clone(), is_grpc(request.headers()));
+        Box::pin(async move { gate.answer(request).await.unwrap_or_else(|failure| refusal(over_grpc, failure)) })
+    })
 }
 
 impl Gate {
@@ -93,14 +88,14 @@ impl Gate {
                 }
             }
             (Answerer::CopyThenLeader, None) => {
-                let [first, second] = twice(request).await?;
+                let [first, second] = twice(app, request).await?;
                 match self.while_fresh(first).await {
                     Ok(response) if is_success(&response) => Ok(response),
                     _ => self.forward(second).await,
                 }
             }
             (Answerer::LeaderThenCopy, None) => {
-                let [first, second] = twice(request).await?;
+                let [first, second] = twice(app, request).await?;
                 match tokio::time::timeout(LEADER_WITHIN, self.forward(first)).await {
                     Ok(Ok(response)) if is_success(&response) => Ok(response),
                     _ => self.while_fresh(second).await,
@@ -111,8 +106,7 @@ impl Gate {
     }
 
     async fn here(&self, request: Request) -> Response {
-        let Ok(response) = self.routes.clone().oneshot(request).await;
-        response
+        (self.routes)(request).await
     }
 
     /// Checks afterwards too, as a request can take long to arrive.
@@ -133,10 +127,8 @@ fn is_success(response: &Response) -> bool {
     response.status().is_success() && !response.headers().contains_key("grpc-status")
 }
 
-async fn twice(request: Request) -> Result<[Request; 2], Failure> {
+async fn twice(app: &App, request: Request) -> Result<[Request; 2], Failure> {
     let (head, body) = request.into_parts();
-    let body = tokio::time::timeout(SMALL_BODY_WITHIN, axum::body::to_bytes(body, SMALL_BODY)).await;
-    let unread = || Invalid::new(format!("this call's request is at most {SMALL_BODY} bytes, sent without delay"));
-    let body = body.ok().and_then(Result::ok).ok_or_else(unread)?;
+    let body = read_small_body(app, body).await?;
     Ok([(); 2].map(|()| Request::from_parts(head.clone(), Body::from(body.clone()))))
 }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use parking_lot::{Mutex, RwLock};
 use usher_routing::Failure;
 use usher_store::etcd::{Cluster, FRESH_FOR, Leader};
@@ -85,7 +84,7 @@ pub(crate) fn join(
     config: &Config,
     etcd: &Etcd,
     url: String,
-) -> Result<(Arc<App>, Router, JoinHandle<()>), StartError> {
+) -> Result<(Arc<App>, transport::Service, JoinHandle<()>), StartError> {
     if config.admin_token_file.is_some() {
         data_dir::admin_secret(config)?;
     }
@@ -134,7 +133,7 @@ pub(crate) fn join(
             }
         }
     });
-    Ok((app.clone(), gate::around(transport::router(&app), replica, forwarder), election))
+    Ok((app.clone(), gate::around(transport::service(&app), replica, forwarder), election))
 }
 
 /// The store for a restore, which holds the lead so that no replica starts on half of the data.

@@ -14,7 +14,7 @@ use usher_targets::Owner;
 use super::handover::Courier;
 use crate::app::App;
 use crate::error::internal;
-use crate::writer::Cost;
+use crate::writer::{Cost, Pass};
 
 const KEPT: Bounds = Bounds { each_org: 16 << 20, in_all: 128 << 20 };
 const NOTED: Bounds = Bounds { each_org: 8 << 20, in_all: 16 << 20 };
@@ -30,6 +30,7 @@ pub(crate) struct RouteMemory {
     stripes: [Stripe; STRIPES],
     /// Read from the store when it is first needed.
     kept: Mutex<Option<RouteBook>>,
+    turn: Arc<tokio::sync::Mutex<()>>,
     retention: SignedDuration,
     /// For a replica of a cluster.
     pub(crate) courier: OnceLock<Courier>,
@@ -50,7 +51,7 @@ fn load(archive: &dyn Archive) -> Result<RouteBook, StorageError> {
 impl RouteMemory {
     pub(crate) fn new(retention: SignedDuration) -> Self {
         let stripes = std::array::from_fn(|_| Stripe(Mutex::new(RouteBook::new(NOTED))));
-        Self { stripes, kept: Mutex::default(), retention, courier: OnceLock::new() }
+        Self { stripes, kept: Mutex::default(), turn: Arc::default(), retention, courier: OnceLock::new() }
     }
 
     pub(crate) fn note(&self, sighting: &Sighting<'_>) {
@@ -92,8 +93,10 @@ pub(super) async fn with_book<T: Send + 'static>(
     app: &Arc<App>,
     read: impl FnOnce(&mut RouteBook) -> T + Send + 'static,
 ) -> Result<T, Failure> {
-    let app = app.clone();
+    // Callers wait here and not on a thread each, even those that hang up and try again.
+    let (app, turn) = (app.clone(), app.routes.turn.clone().lock_owned().await);
     let read = move || {
+        let _turn = turn;
         let (memory, mut kept) = (&app.routes, app.routes.kept.lock());
         let book = match &mut *kept {
             Some(book) => book,
@@ -118,7 +121,7 @@ pub(super) async fn save(app: &Arc<App>, with_counts: bool) -> Result<(), Failur
     let writes = with_book(app, move |book| book.take_writes(with_counts)).await?;
     for (done, piece) in writes.chunks(STORED_AT_ONCE).enumerate() {
         let (piece, cost) = (piece.to_vec(), Cost { invocations: piece.len() / 2, ..Cost::default() });
-        let stored = app.writer.run(None, cost, |core| {
+        let stored = app.writer.run(Pass::Urgent(Owner::system()), cost, |core| {
             core.scheduler.keep(piece);
             Ok(())
         });

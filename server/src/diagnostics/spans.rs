@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use axum::http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -15,7 +14,8 @@ use usher_diagnostics::{RouteOutcome, Sighting};
 use usher_routing::{Context, Purpose};
 use usher_scheduler::{Ending, Invocation, Trace};
 
-use crate::{Otlp, StartError, data_dir};
+use crate::outbound::Outbound;
+use crate::{Otlp, StartError};
 
 const QUEUED: usize = 8192;
 const SENT_AT_ONCE: usize = 512;
@@ -70,9 +70,7 @@ impl Span {
 }
 
 pub(crate) struct Exporter {
-    client: reqwest::Client,
-    url: url::Url,
-    token: Option<String>,
+    collector: Outbound,
     sample: f64,
     queue: Mutex<Vec<Span>>,
     pub(crate) dropped: AtomicU64,
@@ -80,9 +78,6 @@ pub(crate) struct Exporter {
 
 impl Exporter {
     pub(crate) fn new(config: &Otlp) -> Result<Self, StartError> {
-        if !matches!(config.endpoint.scheme(), "http" | "https") {
-            return Err(StartError::Setting("--otlp-endpoint starts with http:// or https://".into()));
-        }
         if !(0.0..=1.0).contains(&config.sample) {
             return Err(StartError::Setting("--otlp-sample is from 0 to 1".into()));
         }
@@ -91,13 +86,8 @@ impl Exporter {
             "{}/v1/traces",
             config.endpoint.path().trim_end_matches('/').trim_end_matches("/v1/traces")
         ));
-        let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).no_proxy();
         Ok(Self {
-            client: client
-                .build()
-                .map_err(|cause| StartError::Setting(format!("the OTLP client cannot start: {cause}")))?,
-            url,
-            token: config.token_file.as_deref().map(data_dir::read_secret).transpose()?,
+            collector: Outbound::new("--otlp-endpoint", url, config.token_file.as_deref(), TIMEOUT)?,
             sample: config.sample,
             queue: Mutex::default(),
             dropped: AtomicU64::default(),
@@ -191,12 +181,10 @@ impl Exporter {
             "resource": {"attributes": [attribute("service.name", "usher"), attribute("service.version", version)]},
             "scopeSpans": [{"scope": {"name": "usher", "version": version}, "spans": spans.iter().map(Span::to_json).collect::<Vec<_>>()}],
         }]});
-        let (body, mut pauses) = (bytes::Bytes::from(body.to_string()), PAUSES.into_iter());
+        let (body, mut pauses) = (body.to_string().into_bytes(), PAUSES.into_iter());
         loop {
-            let request =
-                self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body.clone());
-            let request = self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth);
-            let Err(cause) = request.send().await.and_then(reqwest::Response::error_for_status) else { return Ok(()) };
+            let sent = self.collector.post(body.clone()).await;
+            let Err(cause) = sent.and_then(reqwest::Response::error_for_status) else { return Ok(()) };
             let may_pass = cause.status().is_none_or(|status| matches!(status.as_u16(), 429 | 502..=504));
             tokio::time::sleep(pauses.next().filter(|_| may_pass).ok_or(cause)?).await;
         }

@@ -77,7 +77,8 @@ impl Handle for RevokeToken {
             core.scheduler.revoke_tokens(|token| token.id == id && revoker.manages(token), &revoker.token.actor())
         };
         // Never shed: an overload may be the very reason for the revocation.
-        let revoked = app.writer.run(None, Default::default(), revoke).await?.pop().map(Arc::unwrap_or_clone);
+        let pass = crate::writer::Pass::Urgent(who.token.owner.clone());
+        let revoked = app.writer.run(pass, Default::default(), revoke).await?.pop().map(Arc::unwrap_or_clone);
         revoked.ok_or_else(|| {
             Failure::new(
                 Code::NotFound,

@@ -17,6 +17,7 @@ use crate::diagnostics::{consult, queued, remembered, scope};
 
 impl Handle for ListRoutes {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<Routes, Failure> {
+        let _turn = app.capacity.large_jobs.take(&who.token.owner).await;
         let mut routes = remembered(app, scope(who, self.owner)?).await?;
         Ok(tokio::task::block_in_place(|| {
             routes.retain(|route| self.outcome.is_none_or(|outcome| outcome == route.outcome()));
@@ -29,6 +30,7 @@ impl Handle for ListRoutes {
 
 impl Handle for Doctor {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<Checkup, Failure> {
+        let _turn = app.capacity.large_jobs.take(&who.token.owner).await;
         let (owner, who) = (scope(who, self.owner)?, who.clone());
         let (routes, queued) = (remembered(app, owner.clone()).await?, queued(app, owner.as_ref()).await?);
         consult(app, move |registry| {
@@ -51,6 +53,7 @@ impl Handle for Doctor {
 
 impl Handle for Demand {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<DemandReport, Failure> {
+        let _turn = app.capacity.large_jobs.take(&who.token.owner).await;
         let owner = scope(who, self.owner)?;
         // The shared targets serve every org, and whoever scales them must see all that waits for them.
         let whose_work = owner.clone().filter(|owner| !owner.is_system());
@@ -82,6 +85,7 @@ fn causes(routes: &[Route]) -> Vec<Cause> {
 
 impl Handle for Overview {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<Vitals, Failure> {
+        let _turn = app.capacity.large_jobs.take(&who.token.owner).await;
         let (owner, now) = (scope(who, self.owner)?, Timestamp::now());
         let (routes, work) = (remembered(app, owner.clone()).await?, queued(app, owner.as_ref()).await?);
         let (since, (outcomes, finished)) = (app.meters.since, app.meters.counts(owner.as_ref(), now));

@@ -63,7 +63,7 @@ async fn dispatch(
             };
             Ok(piece.into_iter().map(submit).collect::<Vec<Stored>>())
         };
-        let stored = app.writer.run(Some(admission), cost, submit);
+        let stored = app.writer.run(admission, cost, submit);
         async move { stored.await.unwrap_or_else(|failure| vec![Err(failure); size]) }
     });
     results.extend(join_all(submitted).await.into_iter().flatten());

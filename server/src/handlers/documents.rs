@@ -4,16 +4,18 @@ use usher_input::{Invalid, Located, Source};
 use usher_proto::calls::{Apply, Delete, DocumentPage, Drain, Held, ListDocuments, Resume, Revoke};
 use usher_registry::{Document, DocumentId, Documents, HoldKind, Kind, Machine};
 use usher_routing::Failure;
-use usher_scheduler::Applied;
+use usher_scheduler::{Applied, json_len};
 use usher_targets::Owner;
 
 use super::{Handle, short};
 use crate::access::Principal;
 use crate::app::App;
+use crate::capacity::UNCOUNTED_BYTES;
 use crate::writer::Core;
 
 /// How many documents one page looks at, so that a rare selector cannot hold the registry's lock for long.
 const LOOKED_AT: usize = 10_000;
+const PAGE_BYTES: usize = 1 << 20;
 
 pub(super) fn in_file(located: Located) -> Failure {
     Failure { message: located.to_string(), ..located.invalid.into() }
@@ -21,15 +23,17 @@ pub(super) fn in_file(located: Located) -> Failure {
 
 /// Small files are parsed where they are; handing a thread over costs more than they do.
 pub(super) fn parsing<T>(sources: &[Source], parse: impl FnOnce() -> T) -> T {
-    match sources.iter().map(|source| source.text().len()).sum::<usize>() {
-        0..=16_384 => parse(),
-        _ => tokio::task::block_in_place(parse),
-    }
+    if is_large(sources) { tokio::task::block_in_place(parse) } else { parse() }
+}
+
+fn is_large(sources: &[Source]) -> bool {
+    sources.iter().map(|source| source.text().len()).sum::<usize>() > UNCOUNTED_BYTES
 }
 
 impl Handle for Apply {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<Applied, Failure> {
         let sources: Vec<Source> = self.files.into_iter().map(|file| Source::new(&file.name, file.text)).collect();
+        let _turn = if is_large(&sources) { app.capacity.large_jobs.take(&who.token.owner).await } else { None };
         let mut read = parsing(&sources, || Documents::read(&sources)).map_err(in_file)?;
         let documents = std::mem::take(&mut read.documents);
         if documents.is_empty() {
@@ -58,49 +62,74 @@ impl Handle for Delete {
     }
 }
 
+fn cursor_after(id: &DocumentId) -> String {
+    format!("{} {}", id.owner, id.name)
+}
+
+/// Ends a page with the document that takes it past its size.
+fn cut_to_size(mut page: DocumentPage) -> DocumentPage {
+    let mut bytes = 0;
+    let last = page.items.iter().position(|item| {
+        bytes += json_len(item);
+        bytes >= PAGE_BYTES
+    });
+    if let Some(last) = last.filter(|last| last + 1 < page.items.len()) {
+        page.items.truncate(last + 1);
+        page.next = page.items.last().map(|item| cursor_after(&item.id));
+    }
+    page
+}
+
 impl Handle for ListDocuments {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<DocumentPage, Failure> {
-        who.may_read(self.kind)?;
-        let bad_cursor = || Invalid::field("after", "give the `next` of the page before");
-        let cursor = |text: &str| {
-            let (owner, name) = text.split_once(' ')?;
-            Some(DocumentId { kind: self.kind, owner: owner.parse().ok()?, name: name.into() })
-        };
-        let after = self.after.as_deref().map(|text| cursor(text).ok_or_else(bad_cursor)).transpose()?;
-        let last_event = *app.journal.borrow();
-        let registry = app.registry();
-        let mut page = DocumentPage { items: Vec::new(), next: None, revision: registry.revision(), last_event };
-        // The shared machines are every org's to see, as its diagnoses show them anyway.
-        let is_shared =
-            matches!(self.kind, Kind::Target | Kind::Runner) && self.owner.as_ref().is_some_and(Owner::is_system);
-        let Some(owner) = (if is_shared { Some(self.owner.clone()) } else { who.listing_of(self.owner.clone()) })
-        else {
-            return Ok(page);
-        };
-
-        let runner = self.name.as_deref().filter(|_| self.kind == Kind::Runner);
-        let pool = runner.and_then(|name| name.strip_suffix("/*"));
-        let ids: Box<dyn Iterator<Item = DocumentId>> = match runner {
-            Some(_) if pool.is_some() => Box::new(registry.runner_ids(owner.as_ref(), pool, after.as_ref())),
-            Some(name) => Box::new(registry.runners_named(owner.as_ref(), name).into_iter()),
-            _ => registry.ids(self.kind, owner.as_ref(), after.as_ref()),
-        };
-        let limit = self.limit.unwrap_or(500).clamp(1, 5000) as usize;
-        // Who asks for a screenful asks often, and holds the lock for less each time.
-        let most = (20 * limit).clamp(LOOKED_AT / 10, LOOKED_AT);
-        let is_paged = runner.is_none() || pool.is_some();
-        for (looked_at, id) in ids.enumerate() {
-            let is_named = runner.is_some() || self.name.as_ref().is_none_or(|name| id.name == name);
-            if is_named && registry.selects(&self.selector, &id) {
-                page.items.extend(registry.listed(&id, self.with_status));
-            }
-            if is_paged && (page.items.len() >= limit || looked_at >= most) {
-                page.next = Some(format!("{} {}", id.owner, id.name));
-                break;
-            }
+        match page(&self, app, who)? {
+            (page, true) if page.items.len() > 1 => app.read(&who.token.owner, |_| Ok(cut_to_size(page))).await,
+            (page, _) => Ok(page),
         }
-        Ok(page)
     }
+}
+
+/// The documents, and whether a cursor can follow them.
+fn page(list: &ListDocuments, app: &App, who: &Principal) -> Result<(DocumentPage, bool), Failure> {
+    who.may_read(list.kind)?;
+    let bad_cursor = || Invalid::field("after", "give the `next` of the page before");
+    let cursor = |text: &str| {
+        let (owner, name) = text.split_once(' ')?;
+        Some(DocumentId { kind: list.kind, owner: owner.parse().ok()?, name: name.into() })
+    };
+    let after = list.after.as_deref().map(|text| cursor(text).ok_or_else(bad_cursor)).transpose()?;
+    let last_event = *app.journal.borrow();
+    let registry = app.registry();
+    let mut page = DocumentPage { items: Vec::new(), next: None, revision: registry.revision(), last_event };
+    // The shared machines are every org's to see, as its diagnoses show them anyway.
+    let is_shared =
+        matches!(list.kind, Kind::Target | Kind::Runner) && list.owner.as_ref().is_some_and(Owner::is_system);
+    let Some(owner) = (if is_shared { Some(list.owner.clone()) } else { who.listing_of(list.owner.clone()) }) else {
+        return Ok((page, true));
+    };
+
+    let runner = list.name.as_deref().filter(|_| list.kind == Kind::Runner);
+    let pool = runner.and_then(|name| name.strip_suffix("/*"));
+    let ids: Box<dyn Iterator<Item = DocumentId>> = match runner {
+        Some(_) if pool.is_some() => Box::new(registry.runner_ids(owner.as_ref(), pool, after.as_ref())),
+        Some(name) => Box::new(registry.runners_named(owner.as_ref(), name).into_iter()),
+        _ => registry.ids(list.kind, owner.as_ref(), after.as_ref()),
+    };
+    let limit = list.limit.unwrap_or(500).clamp(1, 5000) as usize;
+    // Who asks for a screenful asks often, and holds the lock for less each time.
+    let most = (20 * limit).clamp(LOOKED_AT / 10, LOOKED_AT);
+    let is_paged = runner.is_none() || pool.is_some();
+    for (looked_at, id) in ids.enumerate() {
+        let is_named = runner.is_some() || list.name.as_ref().is_none_or(|name| id.name == name);
+        if is_named && registry.selects(&list.selector, &id) {
+            page.items.extend(registry.listed(&id, list.with_status));
+        }
+        if is_paged && (page.items.len() >= limit || looked_at >= most) {
+            page.next = Some(cursor_after(&id));
+            break;
+        }
+    }
+    Ok((page, is_paged))
 }
 
 pub(super) fn machine(id: &DocumentId) -> Result<Machine, Invalid> {

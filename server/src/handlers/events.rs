@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use usher_proto::calls::{CloudEvent, EventPage, ListEvents, WatchEvents};
 use usher_routing::{Code, Failure};
-use usher_scheduler::{Event, EventKind, JOURNAL, journal_key};
+use usher_scheduler::{Archive, Event, EventKind, JOURNAL, StorageError, decode, journal_key};
 use usher_targets::Owner;
 
 use super::{Handle, Open, Replies, wait_for, wait_limit};
@@ -12,15 +12,25 @@ use crate::app::App;
 
 /// Each record holds the events of one commit, or up to 256 of them.
 const RECORDS_A_PAGE: usize = 64;
+/// A page ends with the record that takes it past this.
+const EVENTS_A_PAGE: usize = 1000;
+
+fn events_after(archive: &dyn Archive, from: u64) -> Result<Vec<Event>, StorageError> {
+    let mut events = Vec::new();
+    for (key, json) in archive.scan(JOURNAL, Some(&journal_key(from)), RECORDS_A_PAGE)? {
+        if events.len() < EVENTS_A_PAGE {
+            events.extend(decode::<Vec<Event>>(&key, &json)?);
+        }
+    }
+    Ok(events)
+}
 
 async fn read(app: &App, who: &Principal, owner: &Option<Owner>, after: Option<u64>) -> Result<EventPage, Failure> {
     let (last, from) = (*app.journal.borrow(), after.unwrap_or_default());
-    let records = app
-        .read(move |archive| Ok(archive.page::<Vec<Event>>(JOURNAL, Some(&journal_key(from)), RECORDS_A_PAGE)?))
-        .await?;
+    let events = app.read(&who.token.owner, move |archive| Ok(events_after(archive, from)?)).await?;
     // The store has a commit a moment before `journal` does. A cursor from that moment would look like a gap.
     let is_wanted = |event: &Event| event.sequence > from && event.sequence <= last;
-    let events: Vec<Event> = records.into_iter().flat_map(|(_, events)| events).filter(is_wanted).collect();
+    let events: Vec<Event> = events.into_iter().filter(is_wanted).collect();
     let next = events.first().map_or(last + 1, |event| event.sequence);
     if after.is_some_and(|after| after > 0 && next.checked_sub(1) != Some(after) && (after < last || events.is_empty()))
     {

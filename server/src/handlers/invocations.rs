@@ -41,7 +41,7 @@ async fn only_owner(app: &App, id: &InvocationId) -> Result<Owner, Failure> {
     let wanted = id.clone();
     let found = match app.refusals.owner_of(id) {
         Some(owner) => Some(vec![owner]),
-        None => app.read(move |archive| Ok(owners_of(archive, &wanted, ORGS_ASKED)?)).await?,
+        None => app.read(&Owner::system(), move |archive| Ok(owners_of(archive, &wanted, ORGS_ASKED)?)).await?,
     };
     let doubt = match found.as_deref() {
         Some([only]) => return Ok(only.clone()),
@@ -76,7 +76,7 @@ async fn follow(
         updates.into_iter().for_each(|updates| core.listen(&invocation, updates, &listener));
         Ok(invocation)
     };
-    Ok((app.writer.run(Some(admission), cost, get).await?, later))
+    Ok((app.writer.run(admission, cost, get).await?, later))
 }
 
 impl Handle for GetInvocation {
@@ -116,7 +116,7 @@ impl Open for WatchInvocation {
 
 impl Handle for ListInvocations {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<InvocationPage, Failure> {
-        let mut page = InvocationPage { items: Vec::new(), next: None };
+        let mut page = InvocationPage { items: Vec::new(), next: None, last_event: *app.journal.borrow() };
         let Some(owner) = who.listing_of(self.owner) else { return Ok(page) };
         let places = [(Place::Unfinished, false), (Place::Finished, true)].into_iter();
         let places =
@@ -131,7 +131,7 @@ impl Handle for ListInvocations {
             prefixes.drain(..resumed.ok_or_else(|| Invalid::field("after", "give the `next` of the page before"))?);
         }
         let (limit, who, mut after) = (self.limit.unwrap_or(100).clamp(1, 1000) as usize, who.clone(), self.after);
-        app.read(move |archive| {
+        app.read(&who.token.owner.clone(), move |archive| {
             let mut looked_at = 0;
             for prefix in prefixes {
                 loop {

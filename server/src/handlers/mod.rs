@@ -7,6 +7,7 @@ mod dispatch;
 mod documents;
 mod events;
 mod invocations;
+mod link;
 mod pipeline;
 mod plan;
 mod policy;
@@ -44,7 +45,8 @@ pub(crate) trait Open: Call {
     ) -> impl Future<Output = Result<Replies<Self::Reply>, Failure>> + Send;
 }
 
-/// Waits for `event` for up to `seconds`. A stopping server cuts the wait short; a token that stops working fails it.
+/// Waits for `event` for up to `limit`. A stopping server cuts the wait short, as does an org with too many;
+/// a token that stops working fails it.
 async fn wait_for<T>(
     app: &App,
     who: &Principal,
@@ -55,6 +57,7 @@ async fn wait_for<T>(
     // token is checked before anything is handed over either way.
     let interruption = async {
         tokio::time::sleep(limit.min(Duration::from_millis(100))).await;
+        let Ok(_place) = app.capacity.waits.take(&who.token.owner, 1) else { return };
         drop(tokio::time::timeout(limit.saturating_sub(Duration::from_millis(100)), app.interruption(who)).await);
     };
     let outcome = tokio::select! {

@@ -11,11 +11,12 @@ use usher_routing::Failure;
 use super::{Handle, Replies};
 use crate::access::Principal;
 use crate::app::App;
-use crate::transport::UNCOUNTED_BYTES;
+use crate::capacity::UNCOUNTED_BYTES;
 
 async fn answer(app: &Arc<App>, who: &Principal, call: pb::DispatchRequest) -> Result<DispatchResult, Failure> {
     let size = call.encoded_len();
-    let _share = (size > UNCOUNTED_BYTES).then(|| app.request_bytes.take(&who.token.owner, size)).transpose()?;
+    let _share =
+        (size > UNCOUNTED_BYTES).then(|| app.capacity.message_bytes.take(&who.token.owner, size)).transpose()?;
     Ok(DispatchResult::Invocation(Dispatch::from_wire(call)?.handle(app, who).await?.into()))
 }
 

@@ -8,7 +8,7 @@ use usher_proto::calls::{Plan, Planned};
 use usher_registry::{Document, DocumentId, Documents, Hold, HoldKind, Machine, Registry};
 use usher_routing::{Code, Failure};
 use usher_scheduler::{Backlog, NotApplied, Proposal, Verb};
-use usher_targets::{Refused, StatusNote, TargetId};
+use usher_targets::{Refused, StatusNote};
 
 use super::Handle;
 use super::documents::{in_file, machine, parsing};
@@ -27,12 +27,7 @@ impl Change {
         match self {
             Self::Apply(documents) => Proposal::apply(registry, documents, None),
             Self::Delete(ids, force) => {
-                let work_on = |target: &TargetId| {
-                    let placed = queued.iter().flat_map(|backlog| &backlog.invocations).flat_map(|one| &one.placement);
-                    placed
-                        .filter(|placement| placement.owner == target.owner && placement.target == target.slug)
-                        .count()
-                };
+                let work_on = usher_scheduler::work_counter(queued.iter().flat_map(|backlog| &backlog.invocations));
                 Proposal::delete(registry, ids, *force, work_on).map_err(NotApplied::Other)
             }
             Self::Hold(machine, kind) => {
@@ -52,6 +47,7 @@ impl Change {
 
 impl Handle for Plan {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<Planned, Failure> {
+        let _turn = app.capacity.large_jobs.take(&who.token.owner).await;
         let holds =
             [(self.drain, Some(HoldKind::Drained)), (self.revoke, Some(HoldKind::Revoked)), (self.resume, None)];
         let holds: Vec<_> = holds.into_iter().filter_map(|(id, kind)| Some((id?, kind))).collect();

@@ -57,7 +57,7 @@ impl Handle for Capabilities {
         let rulebook = app.registry().rulebook().clone();
         let shared = Arc::new((check, inherited, rulebook));
         let lent = shared.clone();
-        let listed = app.read(move |archive| {
+        let listed = app.read(&who.token.owner, move |archive| {
             let (check, inherited, rulebook) = &*lent;
             with_stored_state(archive, now, |state| {
                 rulebook.discover(&Question { inherited, state, ..check.question(now) })
@@ -97,6 +97,6 @@ impl Handle for InspectPolicies {
         let space = self.owner.unwrap_or_else(|| who.token.owner.clone().into());
         who.check_reach(&space.owner())?;
         let rulebook = app.registry().rulebook().clone();
-        app.read(move |_| Ok(Inspection { policies: rulebook.inspect(&space) })).await
+        app.read(&who.token.owner, move |_| Ok(Inspection { policies: rulebook.inspect(&space) })).await
     }
 }

@@ -1,5 +1,7 @@
 //! A runner's two-way stream.
 
+use std::collections::VecDeque;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,14 +10,15 @@ use futures_util::{Stream, StreamExt};
 use usher_input::Invalid;
 use usher_proto::{Wire, pb};
 use usher_routing::Failure;
-use usher_scheduler::{Hello, LinkId, Report, SessionKey, Ticket};
+use usher_scheduler::{Assignment, Hello, LinkId, Report, SessionKey, Ticket};
 
 use super::Replies;
-use super::polling::{Link, sign};
+use super::link::Link;
 use crate::access::Principal;
 use crate::app::App;
+use crate::capacity::UNCOUNTED_BYTES;
 use crate::error::unavailable;
-use crate::writer::{Core, Cost, LinkEvent};
+use crate::writer::{Core, Cost, LinkEvent, Pass};
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 /// How many of a stream's messages may be waiting for their commit. Past that it is not read.
@@ -54,6 +57,8 @@ fn submit(
     link: LinkId,
     message: pb::RunnerMessage,
 ) -> Result<impl Future<Output = Result<pb::ServerMessage, Failure>> + use<>, Failure> {
+    let size = prost::Message::encoded_len(&message);
+    let share = (size > UNCOUNTED_BYTES).then(|| app.capacity.runner_bytes.take(&process.owner, size)).transpose()?;
     let pb::RunnerMessage { wind_down, reports, heartbeat, credits, goodbye, .. } = message;
     let reports = reports.into_iter().map(|report| Ok((report.abandoned, Report::from_wire(report)?)));
     let reports: Vec<(bool, Report)> = reports.collect::<Result<_, Invalid>>()?;
@@ -61,8 +66,8 @@ fn submit(
         heartbeat.iter().flat_map(|heartbeat| &heartbeat.costs).map(|(ticket, cost)| Ok((ticket.parse()?, *cost)));
     let costs: Vec<(Ticket, f64)> = costs.collect::<Result<_, Invalid>>()?;
     let cost = Cost { reads: Vec::new(), invocations: reports.len() };
-    Ok(app.writer.run(None, cost, move |Core { scheduler, .. }: &mut Core| {
-        let mut answer = pb::ServerMessage::default();
+    Ok(app.writer.run(Pass::Urgent(process.owner.clone()), cost, move |Core { scheduler, .. }: &mut Core| {
+        let (mut answer, _share) = (pb::ServerMessage::default(), share);
         if wind_down {
             scheduler.wind_down(&process)?;
         }
@@ -89,6 +94,43 @@ enum Next {
     Received(Option<pb::RunnerMessage>),
     Committed(Result<pb::ServerMessage, Failure>),
     Event(Option<LinkEvent>),
+    Send,
+}
+
+/// What the writer has delivered, and the stream is still to carry.
+#[derive(Default)]
+struct Outbox {
+    assignments: VecDeque<Assignment>,
+    /// Each waits for the assignments up to this number, so that it never overtakes its own.
+    cancels: VecDeque<(u64, Ticket)>,
+}
+
+impl Outbox {
+    fn is_empty(&self) -> bool {
+        self.assignments.is_empty() && self.cancels.is_empty()
+    }
+
+    fn add(&mut self, assignments: Vec<Assignment>, cancel: Vec<Ticket>) {
+        self.assignments.extend(assignments);
+        let last = self.assignments.back().map_or(0, |last| last.number);
+        self.cancels.extend(cancel.into_iter().map(|ticket| (last, ticket)));
+    }
+
+    fn next_message(&mut self, app: &App) -> Result<pb::ServerMessage, Failure> {
+        let (mut message, mut bytes) = (pb::ServerMessage::default(), 0);
+        while let Some(assignment) = self.assignments.pop_front_if(|next| {
+            bytes += next.invocation.input_json().len();
+            message.assignments.is_empty()
+                || (bytes <= MESSAGE_BYTES && message.assignments.len() < ASSIGNMENTS_A_MESSAGE)
+        }) {
+            message.assignments.push(app.signer.sign(&assignment)?.to_wire());
+        }
+        let first_unsent = self.assignments.front().map_or(u64::MAX, |first| first.number);
+        while let Some((_, ticket)) = self.cancels.pop_front_if(|(after, _)| *after < first_unsent) {
+            message.cancel.push(ticket.to_string());
+        }
+        Ok(message)
+    }
 }
 
 /// Connects the runner, and then carries its messages to the writer and the writer's deliveries to it.
@@ -107,35 +149,29 @@ pub(crate) async fn work(
 
     let outgoing = async_stream::try_stream! {
         yield pb::ServerMessage { welcome: Some(welcome), ..Default::default() };
+        let (mut unsubmitted, mut outbox) = (VecDeque::new(), Outbox::default());
         loop {
+            while let Some(piece) = unsubmitted.pop_front_if(|_| committing.len() < IN_FLIGHT) {
+                committing.push_back(submit(&app, link.process.clone(), link.id, piece)?);
+            }
+            // Sending comes last and a message at a time, so that heartbeats are heard during a long delivery.
             let next = tokio::select! {
                 biased;
                 event = link.events.recv() => Next::Event(event),
                 Some(answer) = committing.next() => Next::Committed(answer),
                 message = incoming.next(), if committing.len() < IN_FLIGHT => Next::Received(message),
+                () = ready(()), if !outbox.is_empty() => Next::Send,
             };
             match next {
-                Next::Received(Some(message)) => {
-                    for piece in pieces(message) {
-                        committing.push_back(submit(&app, link.process.clone(), link.id, piece)?);
-                    }
-                }
+                Next::Received(Some(message)) => unsubmitted.extend(pieces(message)),
                 Next::Committed(answer) => {
                     let answer = answer?;
                     if answer != pb::ServerMessage::default() {
                         yield answer;
                     }
                 }
-                Next::Event(Some(LinkEvent::Deliver(assignments, cancel))) => {
-                    let largest = assignments.iter().map(|assignment| assignment.invocation.input_json().len()).max();
-                    for some in assignments.chunks((MESSAGE_BYTES / largest.unwrap_or(1)).clamp(1, ASSIGNMENTS_A_MESSAGE)) {
-                        let assignments = sign(&app, some, Vec::new())?.assignments.iter().map(Wire::to_wire).collect();
-                        yield pb::ServerMessage { assignments, ..Default::default() };
-                    }
-                    if !cancel.is_empty() {
-                        yield pb::ServerMessage { cancel: cancel.iter().map(Ticket::to_string).collect(), ..Default::default() };
-                    }
-                }
+                Next::Send => yield outbox.next_message(&app)?,
+                Next::Event(Some(LinkEvent::Deliver(assignments, cancel))) => outbox.add(assignments, cancel),
                 Next::Event(Some(LinkEvent::Close(Some(failure)))) => Err(failure)?,
                 Next::Event(None) => Err(unavailable("the server reloaded its state; connect again"))?,
                 Next::Received(None) | Next::Event(Some(LinkEvent::Close(None))) => break,

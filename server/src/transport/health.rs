@@ -47,5 +47,5 @@ pub(super) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
             "/readyz",
             get(async |State(app): State<Arc<App>>| readiness(&app).map(|()| "ready\n").map_err(Refusal::from)),
         )
-        .route_service("/grpc.health.v1.Health/{method}", service)
+        .route_service("/grpc.health.v1.Health/{method}", service.max_decoding_message_size(1024))
 }

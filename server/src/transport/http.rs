@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use axum::RequestPartsExt;
 use axum::body::Body;
-use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{RawPathParams, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::extract::{RawPathParams, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use serde::Serialize;
 use usher_input::Invalid;
 use usher_input::words::quoted;
@@ -17,13 +18,13 @@ use usher_proto::{CallName, http_status};
 use usher_routing::{Code, Failure};
 
 use super::forms::{Form, Parameters};
-use super::{guarded, read_body};
+use super::guard::Guard;
+use super::{Answer, read_body};
 use crate::access::{Principal, authorize};
 use crate::app::App;
-use crate::handlers::{Handle, Open};
+use crate::error::internal;
+use crate::handlers::{Handle, Open, Replies};
 use crate::shares::Share;
-
-type PathParameters = Result<RawPathParams, RawPathParamsRejection>;
 
 /// The body of every refusal.
 #[derive(Serialize, schemars::JsonSchema)]
@@ -54,84 +55,119 @@ impl IntoResponse for Refusal {
 }
 
 fn json(status: u16, value: &impl Serialize) -> Response {
-    let mut body = Vec::with_capacity(512);
-    let status = serde_json::to_writer(&mut body, value).ok().and_then(|()| StatusCode::from_u16(status).ok());
-    let media_type = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-    (status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), media_type, Body::from(body)).into_response()
+    serde_json::to_vec(value).map_or_else(|_| json_text(500, ""), |text| json_text(status, text))
 }
 
-/// Reads the call. Its body is not touched until the token has passed.
-async fn read<C: Form>(
-    app: &App,
-    who: &Principal,
-    path: PathParameters,
-    request: Request,
-) -> Result<(C, Option<Share>), Failure> {
-    let path = path.map_err(|rejection| Invalid::new(rejection.body_text()))?;
-    let mut parameters: Parameters = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    parameters.extend(url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned());
-    if let Some(last) = (C::NAME == CallName::WatchEvents).then(|| request.headers().get("last-event-id")).flatten() {
+fn json_text(status: u16, text: impl Into<Body>) -> Response {
+    let mut response = Response::new(text.into());
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
+}
+
+async fn parameters(call: CallName, head: &mut Parts) -> Result<Parameters, Invalid> {
+    let mut parameters = Parameters::new();
+    if call.http().is_some_and(|(_, path, _)| path.contains('{')) {
+        let path = head.extract::<RawPathParams>().await.map_err(|rejection| Invalid::new(rejection.body_text()))?;
+        parameters.extend(path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+    if let Some(query) = head.uri.query() {
+        parameters.extend(url::form_urlencoded::parse(query.as_bytes()).into_owned());
+    }
+    if let Some(last) = (call == CallName::WatchEvents).then(|| head.headers.get("last-event-id")).flatten() {
         parameters.retain(|(name, _)| name != "after");
         parameters.push(("after".into(), String::from_utf8_lossy(last.as_bytes()).into()));
     }
-    let (body, share) = read_body(app, &who.token.owner, C::NAME, request.into_body()).await?;
-    Ok((C::read(parameters, body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))?, share))
+    Ok(parameters)
 }
 
-pub(super) async fn unary<C: Handle<Reply: Serialize> + Form>(
-    State(app): State<Arc<App>>,
-    path: PathParameters,
-    request: Request,
-) -> Response {
-    let answer = async {
-        let who = authorize(&app, request.headers(), C::NAME)?;
-        let (call, _share) = read::<C>(&app, &who, path, request).await?;
-        call.handle(&app, &who).await
-    };
-    match answer.await {
-        Ok(reply) => json(C::status(&reply), &reply),
-        Err(error) => {
-            let outcome = (C::NAME == CallName::Route && error.code == Code::InvalidRequest).then_some("invalid");
-            Refusal { outcome, error }.into_response()
-        }
+/// All of a call before it is parsed.
+struct Received {
+    who: Principal,
+    parameters: Parameters,
+    body: Vec<u8>,
+    _share: Option<Share>,
+}
+
+impl Received {
+    /// The body is not touched until the token has passed.
+    async fn read(app: &App, call: CallName, request: Request) -> Result<Self, Failure> {
+        let (mut head, body) = request.into_parts();
+        let who = authorize(app, &head.headers, call)?;
+        let parameters = parameters(call, &mut head).await?;
+        let (body, _share) = read_body(app, &who.token.owner, call, body).await?;
+        Ok(Self { who, parameters, body, _share })
+    }
+
+    /// Lets go of the body, which would otherwise be held for as long as the call waits.
+    fn parse<C: Form>(&mut self) -> Result<C, Invalid> {
+        let (parameters, body) = (std::mem::take(&mut self.parameters), std::mem::take(&mut self.body));
+        C::read(parameters, body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
     }
 }
 
-async fn open<C: Open + Form>(
-    app: Arc<App>,
-    path: PathParameters,
-    request: Request,
-) -> Result<crate::handlers::Replies<C::Reply>, Failure> {
-    let who: Principal = authorize(&app, request.headers(), C::NAME)?;
-    let replies = read::<C>(&app, &who, path, request).await?.0.open(&app, &who).await?;
-    Ok(guarded(app, who, replies))
+pub(super) fn unary<C: Handle<Reply: Serialize> + Form>(app: Arc<App>, request: Request) -> Answer {
+    answering(C::NAME, async move {
+        let version = request.version();
+        let_others_catch_up(version).await;
+        let mut received = Received::read(&app, C::NAME, request).await?;
+        let response = {
+            let call = received.parse::<C>()?;
+            let room = app.capacity.room_for_reply(&received.who.token.owner, &call)?;
+            let reply = call.handle(&app, &received.who).await?;
+            let mut text = Vec::with_capacity(512);
+            serde_json::to_writer(&mut text, &reply).map_err(internal)?;
+            json_text(C::status(&reply), room.fill(text)?)
+        };
+        let_others_catch_up(version).await;
+        Ok(response)
+    })
+}
+
+/// Lets the thread's other connections catch up. Over HTTP/1 each call has its own system calls, and under load it is a
+/// quarter cheaper to read many, answer many and write many than to go back and forth: their code stays in the cache.
+async fn let_others_catch_up(version: Version) {
+    if version < Version::HTTP_2 {
+        tokio::task::yield_now().await;
+    }
+}
+
+fn answering(call: CallName, answer: impl Future<Output = Result<Response, Failure>> + Send + 'static) -> Answer {
+    Box::pin(answer.unwrap_or_else(move |error| {
+        let outcome = (call == CallName::Route && error.code == Code::InvalidRequest).then_some("invalid");
+        Refusal { outcome, error }.into_response()
+    }))
+}
+
+async fn open<C: Open + Form>(app: Arc<App>, request: Request) -> Result<Replies<C::Reply>, Failure> {
+    let mut received = Received::read(&app, C::NAME, request).await?;
+    let stream = Guard::new(&app, &received.who, C::NAME)?;
+    let replies = received.parse::<C>()?.open(&app, &received.who).await?;
+    Ok(stream.around(replies))
 }
 
 /// A failure after the stream has begun is its last event, of the type `error`.
-pub(super) async fn server_sent_events<C: Open<Reply: Serialize> + Form>(
-    State(app): State<Arc<App>>,
-    path: PathParameters,
-    request: Request,
-) -> Result<Response, Refusal> {
-    let events = open::<C>(app, path, request).await?.map(|reply| match reply {
+pub(super) fn server_sent_events<C: Open<Reply: Serialize> + Form>(app: Arc<App>, request: Request) -> Answer {
+    let event = |reply| match reply {
         Ok(reply) => C::event_id(&reply).into_iter().fold(Event::default(), Event::id).json_data(&reply),
         Err(failure) => Event::default().event("error").json_data(Refusal::from(failure)),
-    });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    };
+    answering(C::NAME, async move {
+        let events = open::<C>(app, request).await?.map(event);
+        Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    })
 }
 
 /// A failure part way breaks the connection, and the file's missing end marker makes `restore` refuse it.
-pub(super) async fn backup(
-    State(app): State<Arc<App>>,
-    path: PathParameters,
-    request: Request,
-) -> Result<Response, Refusal> {
-    let chunks = open::<Backup>(app, path, request).await?.map_ok(|chunk| chunk.0);
-    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(chunks)).into_response())
+pub(super) fn backup(app: Arc<App>, request: Request) -> Answer {
+    answering(CallName::Backup, async {
+        let chunks = open::<Backup>(app, request).await?.map_ok(|chunk| chunk.0);
+        Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(chunks)).into_response())
+    })
 }
 
-pub(super) async fn public_keys(State(app): State<Arc<App>>) -> Response {
-    json(200, &app.signer.public_keys())
+pub(super) fn public_keys(app: Arc<App>, _: Request) -> Answer {
+    Box::pin(async move { json(200, &app.signer.public_keys()) })
 }
 
 pub(super) async fn no_such_call(request: Request) -> Response {

@@ -1,27 +1,33 @@
 //! Connections: TLS, HTTP/1.1 and HTTP/2, and an end to those that are slow or idle.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
-use tower::Service;
 
+use super::Service;
 use crate::{StartError, Tls};
 
 const CONNECTIONS: u32 = 20_000;
+const STREAMS: u32 = 1024;
+/// A follower fills its connections half. Their windows cover all those streams', so a stalled one holds up no other.
+const STREAM_WINDOW: u32 = 512 << 10;
 /// For the TLS handshake, and then for the head of the first request.
 const FIRST_REQUEST_WITHIN: Duration = Duration::from_secs(10);
 /// A connection that starts no request for this long is asked to close. Its open streams go on.
@@ -59,7 +65,7 @@ impl Listener {
     }
 
     /// Returns once `stopping` is set and the connections have closed, or have had their time to.
-    pub(crate) async fn serve(self, router: Router, mut stopping: watch::Receiver<bool>) {
+    pub(crate) async fn serve(self, service: Service, mut stopping: watch::Receiver<bool>) {
         let places = Arc::new(Semaphore::new(CONNECTIONS as usize));
         loop {
             let accept = async { (places.clone().acquire_owned().await, self.socket.accept().await) };
@@ -67,7 +73,7 @@ impl Listener {
                 accepted = accept => accepted,
                 _ = stopping.wait_for(|stopping| *stopping) => break,
             };
-            let stream = match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+            let stream = match accepted.and_then(|(stream, _)| tune(&stream).map(|()| stream)) {
                 Ok(stream) => stream,
                 Err(cause) => {
                     tracing::warn!(%cause, "a connection could not be accepted; the limit on open files may be too low");
@@ -75,14 +81,14 @@ impl Listener {
                     continue;
                 }
             };
-            let (tls, router, stopping) = (self.tls.clone(), router.clone(), stopping.clone());
+            let (tls, service, stopping) = (self.tls.clone(), service.clone(), stopping.clone());
             tokio::spawn(async move {
                 let _place = place;
                 match tls {
-                    None => converse(stream, router, stopping).await,
+                    None => converse(stream, service, stopping).await,
                     Some(tls) => {
                         if let Ok(Ok(stream)) = timeout(FIRST_REQUEST_WITHIN, Box::pin(tls.accept(stream))).await {
-                            Box::pin(converse(stream, router, stopping)).await;
+                            Box::pin(converse(stream, service, stopping)).await;
                         }
                     }
                 }
@@ -93,9 +99,16 @@ impl Listener {
     }
 }
 
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    // A client that takes no bytes for this long is cut off, which frees the reply that waits for it.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(IDLE))?;
+    stream.set_nodelay(true)
+}
+
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    router: Router,
+    service: Service,
     mut stopping: watch::Receiver<bool>,
 ) {
     let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -105,13 +118,15 @@ async fn converse(
         .timer(TokioTimer::new())
         .keep_alive_interval(PING)
         .keep_alive_timeout(PING)
-        .max_concurrent_streams(1024);
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(STREAM_WINDOW * STREAMS / 2)
+        .max_concurrent_streams(STREAMS);
     let asked = Arc::new(AtomicBool::new(false));
     let service = hyper::service::service_fn({
         let asked = asked.clone();
-        move |request| {
+        move |request: hyper::Request<_>| {
             asked.store(true, Ordering::Relaxed);
-            router.clone().call(request)
+            service(request.map(Body::new)).map(Ok::<_, Infallible>)
         }
     });
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
@@ -123,10 +138,17 @@ async fn converse(
         }
         was_used
     };
+    // In a set, which polls it only when it is woken itself and not with every request.
+    let mut ending = FuturesUnordered::from_iter([async {
+        tokio::select! {
+            was_used = idle => was_used,
+            _ = stopping.wait_for(|stopping| *stopping) => true,
+        }
+    }]);
     let may_have_calls = tokio::select! {
+        biased;
         _ = connection.as_mut() => false,
-        was_used = idle => was_used,
-        _ = stopping.wait_for(|stopping| *stopping) => true,
+        Some(may_have_calls) = ending.next() => may_have_calls,
     };
     if may_have_calls {
         connection.as_mut().graceful_shutdown();

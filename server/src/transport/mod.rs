@@ -3,33 +3,53 @@
 mod body;
 mod forms;
 mod grpc;
+mod guard;
 mod health;
 mod http;
 mod listener;
 mod openapi;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use futures_util::StreamExt;
+use axum::extract::{Request, State};
+use axum::http::Method;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
+use axum::routing::MethodFilter;
+use foldhash::HashMap;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
+use tower::ServiceExt;
 use usher_proto::CallName;
 use usher_proto::calls::*;
 use usher_routing::Failure;
 
-pub(crate) use body::{UNCOUNTED_BYTES, read_body, read_small_body};
+pub(crate) use body::{read_body, read_small_body};
 use forms::Form;
 pub(crate) use listener::{Listener, tls_acceptor};
 
-use crate::access::Principal;
 use crate::app::App;
 use crate::diagnostics;
-use crate::handlers::{Handle, Open, Replies};
+use crate::handlers::{Handle, Open};
+
+/// A response to come.
+pub(crate) type Answer = BoxFuture<'static, Response>;
+
+/// What answers a listener's requests.
+pub(crate) type Service = Arc<dyn Fn(Request) -> Answer + Send + Sync>;
+
+/// One call in one protocol.
+type Endpoint = fn(Arc<App>, Request) -> Answer;
 
 /// The routes and their description, built together so that neither can miss a call.
 #[derive(Default)]
 struct Api {
     router: Router<Arc<App>>,
+    /// The router's POSTs to fixed paths, which are all the frequent calls. Its search and its layers cost half as
+    /// much as choosing a runner.
+    shortcuts: HashMap<&'static str, Endpoint>,
     document: openapi::Document,
 }
 
@@ -44,20 +64,26 @@ impl Api {
         self.route(C::NAME, http::server_sent_events::<C>, grpc::streaming::<C>)
     }
 
-    fn route<H: 'static, G: 'static>(
-        mut self,
-        call: CallName,
-        over_http: impl axum::handler::Handler<H, Arc<App>>,
-        over_grpc: impl axum::handler::Handler<G, Arc<App>>,
-    ) -> Self {
-        self.router = self.router.route(call.grpc_path(), axum::routing::post(over_grpc));
-        self.router = match call.http() {
-            Some(("GET", path, _)) => self.router.route(path, axum::routing::get(over_http)),
-            Some(("DELETE", path, _)) => self.router.route(path, axum::routing::delete(over_http)),
-            Some((_, path, _)) => self.router.route(path, axum::routing::post(over_http)),
-            None => self.router,
+    fn route(self, call: CallName, over_http: Endpoint, over_grpc: Endpoint) -> Self {
+        let api = self.grpc(call, over_grpc);
+        call.http().into_iter().fold(api, |api, (method, path, _)| api.add(method, path, over_http))
+    }
+
+    fn grpc(self, call: CallName, endpoint: Endpoint) -> Self {
+        self.add("POST", call.grpc_path(), endpoint)
+    }
+
+    fn add(mut self, method: &str, path: &'static str, endpoint: Endpoint) -> Self {
+        let filter = match method {
+            "GET" => MethodFilter::GET,
+            "DELETE" => MethodFilter::DELETE,
+            _ => MethodFilter::POST,
         };
-        self
+        if filter == MethodFilter::POST && !path.contains('{') {
+            self.shortcuts.insert(path, endpoint);
+        }
+        let handler = move |State(app), request| endpoint(app, request);
+        Self { router: self.router.route(path, axum::routing::on(filter, handler)), ..self }
     }
 }
 
@@ -102,11 +128,11 @@ fn api() -> Api {
         .unary::<SendResult>()
         .unary::<Disconnect>()
         .route(CallName::Backup, http::backup, grpc::streaming::<Backup>)
-        .route(CallName::PublicKeys, http::public_keys, grpc::public_keys);
+        .route(CallName::PublicKeys, http::public_keys, grpc::public_keys)
+        .grpc(CallName::Work, grpc::work)
+        .grpc(CallName::DispatchStream, grpc::pipeline);
     api.document.add::<Backup>(openapi::bytes_reply);
     api.document.add::<PublicKeys>(openapi::json_reply::<usher_proto::Jwks>);
-    api.router = api.router.route(CallName::Work.grpc_path(), axum::routing::post(grpc::work));
-    api.router = api.router.route(CallName::DispatchStream.grpc_path(), axum::routing::post(grpc::pipeline));
     api
 }
 
@@ -115,10 +141,11 @@ pub fn openapi() -> serde_json::Value {
     api().document.finish()
 }
 
-pub(crate) fn router(app: &Arc<App>) -> Router {
-    let Api { router, .. } = api();
-    router
-        .route("/openapi.json", axum::routing::get(async || axum::Json(openapi())))
+pub(crate) fn service(app: &Arc<App>) -> Service {
+    static OPENAPI: LazyLock<String> = LazyLock::new(|| openapi().to_string());
+    let Api { router, shortcuts, .. } = api();
+    let router: Router = router
+        .route("/openapi.json", axum::routing::get(async || ([(CONTENT_TYPE, "application/json")], OPENAPI.as_str())))
         .route("/metrics", axum::routing::get(diagnostics::metrics))
         .route(diagnostics::handover::PATH, axum::routing::post(diagnostics::handover::receive))
         .merge(health::routes(app))
@@ -126,34 +153,22 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .merge(grpc::reflection())
         .fallback(http::no_such_call)
         .method_not_allowed_fallback(http::wrong_method)
-        .with_state(app.clone())
+        .with_state(app.clone());
+    let app = app.clone();
+    Arc::new(move |request| match shortcuts.get(request.uri().path()).filter(|_| request.method() == Method::POST) {
+        Some(endpoint) => endpoint(app.clone(), request),
+        None => router.clone().oneshot(request).map(|Ok(response)| response).boxed(),
+    })
 }
 
 pub(crate) fn is_grpc(headers: &axum::http::HeaderMap) -> bool {
-    headers.get(axum::http::header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+    headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 /// A refusal in either protocol, for a request that never reaches its call.
-pub(crate) fn refusal(over_grpc: bool, failure: Failure) -> axum::response::Response {
+pub(crate) fn refusal(over_grpc: bool, failure: Failure) -> Response {
     match over_grpc {
         true => usher_proto::to_status(&failure).into_http(),
         false => axum::response::IntoResponse::into_response(http::Refusal::from(failure)),
     }
-}
-
-/// Ends a stream at once when its token stops working or the server stops.
-fn guarded<T: Send + 'static>(app: Arc<App>, who: Principal, mut replies: Replies<T>) -> Replies<T> {
-    let guarded = async_stream::try_stream! {
-        let mut interruption = std::pin::pin!(app.interruption(&who));
-        loop {
-            let next = tokio::select! {
-                biased;
-                failure = &mut interruption => Some(Err(failure)),
-                reply = replies.next() => reply,
-            };
-            let Some(reply) = next else { break };
-            yield reply?;
-        }
-    };
-    guarded.boxed()
 }

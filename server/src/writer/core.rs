@@ -63,29 +63,47 @@ impl Core {
         self.links.remove(&link);
     }
 
-    /// A listener that has gone misses nothing for good: the work is sent again, and the result can be read.
-    pub(super) fn act(&mut self, effect: Effect) {
-        match effect {
-            Effect::Deliver { link, assignments, cancel } => {
-                self.links.get(&link).map(|events| events.send(LinkEvent::Deliver(assignments, cancel)));
-            }
-            Effect::Close { link, error } => {
-                drop(self.links.remove(&link).map(|events| events.send(LinkEvent::Close(error))))
-            }
-            Effect::Updated(_) if self.listeners.is_empty() => {}
-            Effect::Updated(invocation) => {
-                let (key, is_last) = (invocation.key(), invocation.state.is_finished());
-                let wanting = self
-                    .listeners
-                    .get(&key)
-                    .into_iter()
-                    .flatten()
-                    .filter(|(updates, _)| is_last || *updates == Updates::All);
-                wanting.for_each(|(_, listener)| drop(listener.send(invocation.clone())));
-                if is_last {
-                    self.listeners.remove(&key);
+    /// Who is to hear of `effects`. It is settled now, as later commands may add listeners that know more already.
+    pub(super) fn address(&mut self, effects: &[Effect]) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::Deliver { link, assignments, cancel } => {
+                    let event = LinkEvent::Deliver(assignments.clone(), cancel.clone());
+                    notices.extend(self.links.get(link).map(|events| Notice::Link(events.clone(), event)));
+                }
+                Effect::Close { link, error } => {
+                    let event = LinkEvent::Close(error.clone());
+                    notices.extend(self.links.remove(link).map(|events| Notice::Link(events, event)));
+                }
+                Effect::Updated(_) if self.listeners.is_empty() => {}
+                Effect::Updated(invocation) if invocation.state.is_finished() => {
+                    let listeners = self.listeners.remove(&invocation.key()).into_iter().flatten();
+                    notices.extend(listeners.map(|(_, listener)| Notice::Update(listener, invocation.clone())));
+                }
+                Effect::Updated(invocation) => {
+                    let listeners = self.listeners.get(&invocation.key()).into_iter().flatten();
+                    let wanting = listeners.filter(|(updates, _)| *updates == Updates::All);
+                    notices.extend(wanting.map(|(_, listener)| Notice::Update(listener.clone(), invocation.clone())));
                 }
             }
+        }
+        notices
+    }
+}
+
+/// Something to tell one listener once a commit is on disk.
+pub(super) enum Notice {
+    Link(UnboundedSender<LinkEvent>, LinkEvent),
+    Update(UnboundedSender<Arc<Invocation>>, Arc<Invocation>),
+}
+
+impl Notice {
+    /// A listener that has gone misses nothing for good: the work is sent again, and the result can be read.
+    pub(super) fn send(self) {
+        match self {
+            Self::Link(listener, event) => drop(listener.send(event)),
+            Self::Update(listener, invocation) => drop(listener.send(invocation)),
         }
     }
 }

@@ -1,8 +1,10 @@
-//! The single writer. Commands queue up while it commits, and all that are ready go into the next commit.
+//! The single writer. Commands queue up while it commits, and as many as fit go into the next commit.
 
 mod archive;
+mod commit;
 mod core;
 mod term;
+mod waiting;
 
 use std::sync::mpsc;
 
@@ -15,20 +17,34 @@ pub(crate) use self::core::{Core, LinkEvent, Updates};
 pub(crate) use archive::StoreArchive;
 pub(crate) use term::Term;
 
+use self::waiting::Line;
 use crate::error::unavailable;
 use crate::shares::{Share, Shares};
 
-/// How many commands may wait for the writer. Runners' heartbeats and results are not
-/// counted or refused, and this bounds how long they wait behind the rest.
+/// How many commands may wait for the writer. Runners' heartbeats and results are not counted or refused.
 const WAITING: usize = 8192;
 
 /// Runs with the state, or with the reason that there is none. What it gives back runs after the commit.
 type Job = Box<dyn FnOnce(Result<&mut Core, &Failure>) -> Reply + Send>;
 type Reply = Box<dyn FnOnce(Result<(), &Failure>) + Send>;
 
+pub(crate) struct Command {
+    line: Line,
+    cost: Cost,
+    job: Job,
+}
+
 pub(crate) enum Message {
-    Command(Cost, Job),
+    Command(Command),
     Stop,
+}
+
+/// What lets a command wait for the writer.
+pub(crate) enum Pass {
+    /// From [`Writer::admit`].
+    Admitted(Share),
+    /// For what must not be shed, such as an org's runners' commands, which their connections bound.
+    Urgent(Owner),
 }
 
 /// What a command will ask of the store.
@@ -53,37 +69,44 @@ pub(crate) fn channel() -> (Writer, mpsc::Receiver<Message>) {
 
 impl Writer {
     /// Sheds load. The places are held until the command has been answered.
-    pub(crate) fn admit(&self, owner: &Owner, places: usize) -> Result<Share, Failure> {
-        self.waiting.take(owner, places)
+    pub(crate) fn admit(&self, owner: &Owner, places: usize) -> Result<Pass, Failure> {
+        self.waiting.take(owner, places).map(Pass::Admitted)
     }
 
-    /// Queues `command`, and calls `then` on the writer's thread once what it did is on disk.
+    /// Queues `command`, and calls `then`, which must be quick, once what it did is on disk.
     pub(crate) fn send<T: Send + 'static>(
         &self,
+        pass: Pass,
         cost: Cost,
         command: impl FnOnce(&mut Core) -> Result<T, Failure> + Send + 'static,
         then: impl FnOnce(Result<T, Failure>) + Send + 'static,
     ) {
+        let line = match &pass {
+            Pass::Admitted(share) => Line::Callers(share.owner().clone()),
+            Pass::Urgent(owner) => Line::Runners(owner.clone()),
+        };
         let job: Job = Box::new(move |core| {
             let result = core.map_err(Failure::clone).and_then(command);
-            Box::new(move |committed| then(committed.map_err(Failure::clone).and(result)))
+            Box::new(move |committed| {
+                drop(pass);
+                then(committed.map_err(Failure::clone).and(result));
+            })
         });
-        let sent = self.queue.read().send(Message::Command(cost, job));
-        if let Err(mpsc::SendError(Message::Command(_, job))) = sent {
+        let sent = self.queue.read().send(Message::Command(Command { line, cost, job }));
+        if let Err(mpsc::SendError(Message::Command(Command { job, .. }))) = sent {
             job(Err(&stopped()))(Ok(()));
         }
     }
 
-    /// Queues `command` at once, and gives its result once what it did is on disk. Runners' commands come with no
-    /// admission; theirs are bounded by their connections.
+    /// Queues `command` at once, and gives its result once what it did is on disk.
     pub(crate) fn run<T: Send + 'static, C: FnOnce(&mut Core) -> Result<T, Failure> + Send + 'static>(
         &self,
-        admission: Option<Share>,
+        pass: Pass,
         cost: Cost,
         command: C,
     ) -> impl Future<Output = Result<T, Failure>> + use<T, C> {
         let (reply, result) = oneshot::channel();
-        self.send(cost, command, move |result| drop((admission, reply.send(result))));
+        self.send(pass, cost, command, move |result| drop(reply.send(result)));
         async { result.await.unwrap_or_else(|_| Err(stopped())) }
     }
 
@@ -93,7 +116,7 @@ impl Writer {
         owner: &Owner,
         command: impl FnOnce(&mut Core) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        self.run(Some(self.admit(owner, 1)?), Cost::default(), command).await
+        self.run(self.admit(owner, 1)?, Cost::default(), command).await
     }
 
     /// A new queue for a new term, so that no command outlives the term that took it.

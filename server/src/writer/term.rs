@@ -1,16 +1,18 @@
-//! The writer's loop: drain, run, commit, and only then publish, deliver and answer.
+//! The writer's loop: take the commands whose turn it is, run them, and seal what they leave into a commit.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use usher_routing::{Code, Failure};
+use usher_routing::Failure;
 use usher_scheduler::Scheduler;
-use usher_store::{Space, Store, StoreError, Write};
+use usher_store::{Space, Store};
 
-use super::{Core, Job, Message, StoreArchive};
+use super::archive::Settled;
+use super::commit::{Commit, store_failure, write};
+use super::waiting::Waiting;
+use super::{Command, Core, Job, Message, Reply, StoreArchive};
 use crate::app::App;
 use crate::error::{internal, unavailable};
 
@@ -29,8 +31,6 @@ pub(crate) struct Term {
     /// After a failed commit memory may be ahead of the disk, so there is no state until it has been loaded again.
     core: Result<Core, Failure>,
     next_tick: Instant,
-    /// The command that did not fit in the last commit.
-    left_over: Option<Message>,
     _fuse: Fuse,
 }
 
@@ -46,13 +46,6 @@ impl Drop for Fuse {
     }
 }
 
-fn store_failure(error: StoreError) -> Failure {
-    match error {
-        StoreError::Full(_) => Failure::new(Code::ResourceExhausted, format!("{error}; nothing acknowledged is lost")),
-        _ => unavailable(error),
-    }
-}
-
 impl Term {
     /// Loads the state and publishes it, with whatever `prepare` adds.
     pub(crate) fn begin(
@@ -61,15 +54,8 @@ impl Term {
         prepare: impl FnOnce(&mut Scheduler) -> Result<(), Failure>,
     ) -> Result<Self, Failure> {
         let archive = Arc::new(StoreArchive::new(store.clone()));
-        let mut term = Self {
-            app,
-            store,
-            archive,
-            core: Err(unavailable("loading")),
-            next_tick: Instant::now(),
-            left_over: None,
-            _fuse: Fuse,
-        };
+        let mut term =
+            Self { app, store, archive, core: Err(unavailable("loading")), next_tick: Instant::now(), _fuse: Fuse };
         term.core = Ok(term.load(prepare)?);
         Ok(term)
     }
@@ -79,7 +65,7 @@ impl Term {
         let mut scheduler = Scheduler::load(self.archive.clone(), self.app.limits.clone(), Timestamp::now())?;
         prepare(&mut scheduler)?;
         let mut batch = scheduler.take_batch()?;
-        self.write(std::mem::take(&mut batch.writes))?;
+        write(&self.app, self.store.as_ref(), std::mem::take(&mut batch.writes))?;
         self.app.publish_all(scheduler.registry().clone());
         self.app.publish(&[], &batch.loads).map_err(internal)?;
         self.app.journal.send_replace(batch.last_event);
@@ -87,69 +73,69 @@ impl Term {
         Ok(Core::new(scheduler, self.store.clone()))
     }
 
-    fn write(&self, records: Vec<usher_scheduler::Record>) -> Result<(), Failure> {
-        if records.is_empty() {
-            // Reads and heartbeats write nothing, so no transaction would find that the lead is gone.
-            return self.store.check_current().map_err(store_failure);
-        }
-        let write = |(key, value)| match value {
-            Some(value) => Write::Put(key, value),
-            None => Write::Delete(key),
-        };
-        let _timer = self.app.meters.commit_seconds.start_timer();
-        self.store.commit(records.into_iter().map(write).collect()).map_err(store_failure)
+    /// Returns when it is told to stop, and has answered the commands from before that.
+    pub(crate) fn run(mut self, messages: &Receiver<Message>) {
+        let (app, store) = (self.app.clone(), self.store.clone());
+        let (handover, commits) = channel::<(Commit, Settled)>();
+        std::thread::scope(move |threads| {
+            threads.spawn(move || {
+                let _fuse = Fuse;
+                for (commit, settled) in commits {
+                    commit.make(&app, store.as_ref(), |outcome| drop(settled.set(outcome)));
+                }
+            });
+            // On etcd one write too many turns one transaction into five.
+            let room = self.store.comfortable_batch().saturating_sub(WRITES_PER_COMMIT) / WRITES_PER_INVOCATION;
+            let mut inbox = Inbox { messages, waiting: Waiting::new(), is_open: true };
+            while inbox.is_open || inbox.waiting.weight() > 0 {
+                inbox.receive(self.next_tick.saturating_duration_since(Instant::now()));
+                let replies = self.execute(inbox.waiting.take(room));
+                let Some(commit) = self.seal(replies) else { continue };
+                inbox.receive(Duration::ZERO);
+                // Handing over pays only if there is enough to do meanwhile. Otherwise it adds a wake-up, and the
+                // next batch is better for what arrives during this commit.
+                if inbox.waiting.weight() >= room / 2 {
+                    let settled = self.archive.expect(&commit.batch.writes);
+                    drop(handover.send((commit, settled)));
+                } else {
+                    let (app, store) = (self.app.clone(), self.store.clone());
+                    commit.make(&app, store.as_ref(), |outcome| self.note_outcome(outcome));
+                }
+            }
+        });
     }
 
-    /// Returns when it is told to stop.
-    pub(crate) fn run(mut self, commands: &Receiver<Message>) {
-        while self.turn(commands).is_continue() {}
-    }
-
-    /// One commit. There is no timer for batching: a batch is whatever arrived during the commit before.
-    fn turn(&mut self, commands: &Receiver<Message>) -> ControlFlow<()> {
-        let room = self.store.comfortable_batch().saturating_sub(WRITES_PER_COMMIT) / WRITES_PER_INVOCATION;
-        let (mut jobs, mut reads, mut invocations, mut flow) = (Vec::new(), Vec::new(), 0, ControlFlow::Continue(()));
-        let patience = self.next_tick.saturating_duration_since(Instant::now());
-        let mut next = self.left_over.take().map_or_else(|| commands.recv_timeout(patience), Ok);
-        loop {
-            match next {
-                // On etcd one write too many turns one transaction into five.
-                Ok(Message::Command(cost, job)) if !jobs.is_empty() && invocations + cost.invocations > room => {
-                    self.left_over = Some(Message::Command(cost, job));
-                    break;
-                }
-                Ok(Message::Command(cost, job)) => {
-                    invocations += cost.invocations.max(1);
-                    reads.extend(cost.reads);
-                    jobs.push(job);
-                }
-                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => flow = ControlFlow::Break(()),
-                Err(RecvTimeoutError::Timeout) => break,
-            }
-            if flow.is_break() || invocations >= room {
-                break;
-            }
-            next = commands.try_recv().map_err(|_| RecvTimeoutError::Timeout);
-        }
+    fn execute(&mut self, commands: Vec<(Vec<String>, Job)>) -> Vec<Reply> {
+        let (reads, jobs): (Vec<_>, Vec<_>) = commands.into_iter().unzip();
         if self.core.is_ok() {
-            self.archive.fetch_ahead(reads);
+            self.archive.fetch_ahead(reads.into_iter().flatten().collect());
         }
-        self.execute(jobs);
-        flow
+        self.keep_time();
+        jobs.into_iter().map(|job| job(self.core.as_mut().map_err(|failure| &*failure))).collect()
     }
 
-    fn execute(&mut self, jobs: Vec<Job>) {
-        self.keep_time();
-        let replies: Vec<_> =
-            jobs.into_iter().map(|job| job(self.core.as_mut().map_err(|failure| &*failure))).collect();
-        if let Err(failure) = self.commit() {
+    /// The commit of the commands that have run. It rests on the one before, so they are refused if that has failed.
+    fn seal(&mut self, replies: Vec<Reply>) -> Option<Commit> {
+        let sealed = self.core.as_mut().ok().map(|core| {
+            let batch = core.scheduler.take_batch()?;
+            Ok((core.address(&batch.effects), batch))
+        });
+        match self.archive.settle().and(sealed.transpose()) {
+            Ok(Some((notices, batch))) => return Some(Commit { batch, notices, replies }),
+            outcome => self.note_outcome(outcome.map(drop)),
+        }
+        replies.into_iter().for_each(|reply| reply(self.core.as_ref().map(drop)));
+        None
+    }
+
+    fn note_outcome(&mut self, commit: Result<(), Failure>) {
+        if let Err(failure) = commit {
             tracing::error!(
                 cause = failure.message,
                 "a commit failed; writes are stopped until the state is loaded again"
             );
             self.stop_writes(failure);
         }
-        replies.into_iter().for_each(|reply| reply(self.core.as_ref().map(drop)));
     }
 
     fn stop_writes(&mut self, failure: Failure) {
@@ -182,17 +168,32 @@ impl Term {
             Err(_) => {}
         }
     }
+}
 
-    fn commit(&mut self) -> Result<(), Failure> {
-        let Ok(core) = &mut self.core else { return Ok(()) };
-        let batch = core.scheduler.take_batch()?;
-        self.write(batch.writes)?;
-        self.app.publish(&batch.edits, &batch.loads).map_err(internal)?;
-        self.app.journal.send_if_modified(|last| std::mem::replace(last, batch.last_event) != batch.last_event);
-        batch.effects.iter().for_each(|effect| self.app.note_effect(effect));
-        if let Ok(core) = &mut self.core {
-            batch.effects.into_iter().for_each(|effect| core.act(effect));
+struct Inbox<'a> {
+    messages: &'a Receiver<Message>,
+    /// Each with the keys that it will read.
+    waiting: Waiting<(Vec<String>, Job)>,
+    is_open: bool,
+}
+
+impl Inbox<'_> {
+    /// Lines up what has arrived, and waits only if there is nothing to do. There is no timer for batching: a batch is
+    /// what arrived during the commit before.
+    fn receive(&mut self, mut patience: Duration) {
+        while self.is_open {
+            patience = if self.waiting.weight() > 0 { Duration::ZERO } else { patience };
+            let next = match patience {
+                Duration::ZERO => self.messages.try_recv().map_err(|error| error == TryRecvError::Empty),
+                _ => self.messages.recv_timeout(patience).map_err(|error| error == RecvTimeoutError::Timeout),
+            };
+            match next {
+                Ok(Message::Command(Command { line, cost, job })) => {
+                    self.waiting.push(line, cost.invocations, (cost.reads, job));
+                }
+                Ok(Message::Stop) => self.is_open = false,
+                Err(is_open) => return self.is_open = is_open,
+            }
         }
-        Ok(())
     }
 }

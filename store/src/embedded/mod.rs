@@ -121,9 +121,9 @@ impl Store for Embedded {
         self.shared.with(|open| Ok(Space { used: open.engine.used_bytes(), quota: None }))
     }
 
-    /// Any size is one synced write. This bounds how long one keeps the next waiting.
+    /// Any size is one synced write. This many keep the next waiting only briefly, and make the sync a small part.
     fn comfortable_batch(&self) -> usize {
-        4096
+        512
     }
 }
 

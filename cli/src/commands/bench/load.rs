@@ -51,7 +51,7 @@ impl From<&Histogram<u64>> for Percentiles {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Measured {
-    /// Requests that got their right answer. A batch counts each of its own.
+    /// Requests that got their right answer during the run, whenever they were sent. A batch counts each of its own.
     pub completed: u64,
     pub per_second: f64,
     /// From sending a call to its answer.
@@ -109,7 +109,14 @@ pub async fn drive<F: Future<Output = Result<u64, Failure>> + Send>(
                 let due = if due > now { sent } else { due };
                 let result = call(serial).await;
                 let is_refused = result.is_err();
-                tally.lock().add(result, sent >= start, sent.elapsed(), due.elapsed());
+                let answered = Instant::now();
+                {
+                    let mut tally = tally.lock();
+                    if (start..end).contains(&answered) {
+                        tally.completed += result.as_ref().copied().unwrap_or_default();
+                    }
+                    tally.add(result.map(drop), sent >= start, answered - sent, answered - due);
+                }
                 if is_refused && load.rate.is_none() {
                     tokio::time::sleep(PAUSE_AFTER_REFUSAL).await;
                 }
@@ -132,7 +139,7 @@ pub async fn drive<F: Future<Output = Result<u64, Failure>> + Send>(
     let usual = if load.rate.is_some() { 0 } else { tally.service.value_at_quantile(0.5) };
     Ok(Measured {
         completed: tally.completed,
-        per_second: tally.completed as f64 / start.elapsed().max(length).as_secs_f64(),
+        per_second: tally.completed as f64 / length.as_secs_f64(),
         service_ms: (&tally.service).into(),
         latency_ms: (&tally.since_due.clone_correct(usual)).into(),
         failures: tally.failures.clone(),
@@ -141,17 +148,16 @@ pub async fn drive<F: Future<Output = Result<u64, Failure>> + Send>(
 }
 
 impl Tally {
-    fn add(&mut self, result: Result<u64, Failure>, counts: bool, service: Duration, since_due: Duration) {
+    fn add(&mut self, result: Result<(), Failure>, counts: bool, service: Duration, since_due: Duration) {
         match result {
-            Ok(completed) if counts => {
-                self.completed += completed;
+            Ok(()) if counts => {
                 // A histogram that resizes itself takes any value.
                 let _ = (
                     self.service.record(service.as_micros() as u64),
                     self.since_due.record(since_due.as_micros() as u64),
                 );
             }
-            Ok(_) => {}
+            Ok(()) => {}
             Err(failure) => {
                 *self.failures.entry(failure.code).or_default() += 1;
                 self.first_failure.get_or_insert_with(|| failure.to_string());

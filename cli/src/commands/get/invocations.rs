@@ -1,11 +1,10 @@
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
-use usher_proto::calls::{GetInvocation, ListDocuments, ListInvocations, WatchInvocation};
-use usher_registry::Kind;
+use usher_proto::calls::{GetInvocation, ListInvocations, WatchInvocation};
 use usher_routing::{Code, Failure, InvocationId};
 use usher_scheduler::{State, Summary};
-use usher_targets::{Owner, Selector};
+use usher_targets::Owner;
 
 use crate::Error;
 use crate::output::{self, Output};
@@ -41,11 +40,11 @@ pub fn show_all(
     watch: bool,
     mut output: Output,
 ) -> Result<(), Error> {
-    let cursor = watch.then(|| end_of_journal(remote)).transpose()?;
-    let (mut table, mut is_empty) = (invocation_table(), true);
+    let (mut table, mut is_empty, mut cursor) = (invocation_table(), true, None);
     let mut list = ListInvocations { owner: owner.clone(), state, after: None, limit: Some(PAGE) };
     loop {
         let page = remote.call(&list)?;
+        cursor.get_or_insert(page.last_event);
         is_empty &= page.items.is_empty();
         print(&mut output, &mut table, &page.items)?;
         list.after = page.next;
@@ -53,7 +52,7 @@ pub fn show_all(
             break;
         }
     }
-    let Some(mut cursor) = cursor else {
+    let Some(mut cursor) = cursor.filter(|_| watch) else {
         if is_empty {
             output::eprint("No invocations found.\n");
         }
@@ -77,12 +76,4 @@ pub fn show_all(
         }
     }
     Ok(())
-}
-
-/// Any page of documents says where the journal ends.
-fn end_of_journal(remote: &Remote) -> Result<u64, Failure> {
-    let (kind, selector) = (Kind::Target, Selector::default());
-    let any =
-        ListDocuments { kind, owner: None, name: None, selector, with_status: false, after: None, limit: Some(1) };
-    remote.call(&any).map(|page| page.last_event)
 }

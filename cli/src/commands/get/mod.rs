@@ -12,7 +12,7 @@ use usher_targets::{Owner, Selector, Space};
 
 use crate::lookup::{self, Query};
 use crate::output::{Output, OutputArgs};
-use crate::remote::{Remote, ServerArgs};
+use crate::remote::{RESTART, Remote, ServerArgs};
 use crate::{Error, Exit};
 
 #[derive(Clone, Copy)]
@@ -88,7 +88,9 @@ pub fn run(args: Args) -> Result<Exit, Error> {
 
 /// Waits for the journal's next events, and moves `cursor` past them.
 fn next_events(remote: &Remote, owner: Option<Owner>, cursor: &mut u64) -> Result<Vec<CloudEvent>, Error> {
-    let page = remote.call(&ListEvents { owner, after: Some(*cursor), wait_seconds: 30 })?;
+    let (client, call) =
+        (remote.client.clone().with_patience(RESTART), ListEvents { owner, after: Some(*cursor), wait_seconds: 30 });
+    let page = remote.runtime.block_on(client.call(&call))?;
     *cursor = page.cursor;
     Ok(page.events)
 }
