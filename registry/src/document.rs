@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use usher_input::{Invalid, Node, Payload, vocabulary};
 use usher_policy::{PolicyDocument, PolicyKind};
-use usher_targets::{Enrollment, Name, Owner, Runner, RunnerId, Space, Target, TargetId};
+use usher_targets::{Enrollment, Name, Owner, Runner, RunnerId, Space, Target, TargetId, Transport};
 
 vocabulary! {
     /// The `kind` of a document.
@@ -96,6 +96,11 @@ impl Document {
                 name: document.name().into(),
             },
         }
+    }
+
+    /// Such a runner is a process that has connected, so a server takes no document for one.
+    pub fn is_pull_runner(&self) -> bool {
+        matches!(self, Self::Runner(runner) if runner.transport == Transport::Pull)
     }
 
     /// The document without the fields that only describe a moment: load, and who drained it. A status with a note

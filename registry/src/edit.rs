@@ -75,7 +75,7 @@ impl Edit {
             [kind, owner, name] => Ok(DocumentId { kind: kind.parse()?, owner: owner.parse()?, name: name.into() }),
             _ => Err(unknown()),
         };
-        Ok(match section {
+        let edit = match section {
             "document" => Self::Document(id()?, read(value)?),
             "hold" => Self::Hold(Machine::of(&id()?).ok_or_else(unknown)?, read(value)?),
             "connected" => Self::Connected(id()?.runner().ok_or_else(unknown)?, read(value)?),
@@ -83,6 +83,12 @@ impl Edit {
             "key" => Self::Key(rest.parse()?, read(value)?),
             "revision" => Self::Revision(Node::from_json(value.ok_or_else(unknown)?)?.decode()?),
             _ => return Err(unknown()),
-        })
+        };
+        let is_sound = match &edit {
+            Self::Document(id, Some(Stored { document, .. })) => document.id() == *id && !document.is_pull_runner(),
+            Self::Connected(id, Some(connected)) => connected.runner.id() == *id,
+            _ => true,
+        };
+        is_sound.then_some(edit).ok_or_else(|| Invalid::new("the record does not agree with its key"))
     }
 }

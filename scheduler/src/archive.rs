@@ -43,6 +43,14 @@ pub fn decode<T: DeserializeOwned>(key: &str, json: &[u8]) -> Result<T, StorageE
     serde_json::from_slice(json).map_err(|error| StorageError::damaged(key, format_args!("at byte {}", error.column())))
 }
 
+/// The largest whole number that JSON carries exactly.
+pub(crate) const LAST_NUMBER: u64 = 1 << 53;
+
+/// Refuses a stored count that nothing could have reached, so that counting on from it cannot overflow.
+pub(crate) fn counter(key: &str, count: u64) -> Result<u64, StorageError> {
+    if count <= 2 * LAST_NUMBER { Ok(count) } else { Err(StorageError::damaged(key, "a count is out of range")) }
+}
+
 impl dyn Archive + '_ {
     /// Visits every entry under `prefix`, in order.
     pub fn for_each(

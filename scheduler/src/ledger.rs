@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use usher_targets::Owner;
 
-use crate::archive::decode;
+use crate::archive::{counter, decode};
 use crate::invocation::after;
 use crate::{Archive, Detail, Event, EventKind, Record, StorageError, journal_key};
 
@@ -83,15 +83,19 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn open(archive: Arc<dyn Archive>) -> Result<Self, StorageError> {
-        let mut usage = HashMap::default();
+        let (mut usage, mut total_usage) = (HashMap::default(), 0);
         archive.for_each(USAGE, |key, json| {
             let owner = key[USAGE.len()..].parse().map_err(|invalid| StorageError::damaged(key, invalid))?;
-            usage.insert(owner, decode::<u64>(key, json)?);
+            let used = counter(key, decode(key, json)?)?;
+            usage.insert(owner, used);
+            total_usage = counter(key, total_usage + used)?;
             Ok(())
         })?;
+        let head: Head = archive.read(HEAD)?.unwrap_or_default();
+        counter(HEAD, head.last_event.max(head.last_serial))?;
         Ok(Self {
-            head: archive.read(HEAD)?.unwrap_or_default(),
-            total_usage: usage.values().sum(),
+            head,
+            total_usage,
             archive,
             usage,
             writes: BTreeMap::new(),
@@ -192,6 +196,7 @@ impl Ledger {
                 oldest = shelved_at;
                 break;
             }
+            entries.iter().try_for_each(|(.., bytes)| counter(&key, *bytes).map(drop))?;
             due.extend(entries);
             swept.push(key);
         }

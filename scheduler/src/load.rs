@@ -7,7 +7,7 @@ use usher_registry::{Edit, PREFIX, Registry};
 use usher_routing::{Code, Failure};
 use usher_targets::RunnerId;
 
-use crate::archive::decode;
+use crate::archive::{counter, decode};
 use crate::invocation::after;
 use crate::ledger::Ledger;
 use crate::session::{Job, LEFTOVERS, Session};
@@ -21,7 +21,8 @@ impl dyn Archive + '_ {
             edits.push(Edit::from_record(key, Some(value)).map_err(|invalid| StorageError::damaged(key, invalid))?);
             Ok(())
         })?;
-        Registry::restore(&edits).map_err(|refused| StorageError::damaged(PREFIX, refused))
+        let registry = Registry::restore(&edits).map_err(|refused| StorageError::damaged(PREFIX, refused))?;
+        counter(PREFIX, registry.revision()).map(|_| registry)
     }
 }
 
@@ -63,11 +64,14 @@ impl Scheduler {
             scheduler.stirred.insert(id.clone());
         }
         archive.for_each(Place::Unfinished.prefix(), |key, json| {
-            scheduler.resume(decode(key, json)?);
+            let invocation: Arc<Invocation> = decode(key, json)?;
+            counter(key, invocation.attempts.last().map_or(0, |attempt| attempt.number))?;
+            scheduler.resume(invocation);
             Ok(())
         })?;
         archive.for_each(LEFTOVERS, |key, json| {
-            let (runner, ticket, job) = decode(key, json)?;
+            let (runner, ticket, job): (_, _, Job) = decode(key, json)?;
+            counter(key, job.number)?;
             scheduler.resume_job(&runner, ticket, job);
             Ok(())
         })?;

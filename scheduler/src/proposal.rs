@@ -7,7 +7,7 @@ use std::sync::Arc;
 use usher_input::Invalid;
 use usher_registry::{Connected, Document, DocumentId, Edit, Hold, HoldKind, Kind, Machine, Ranker, Registry, Stored};
 use usher_routing::{Code, Failure};
-use usher_targets::{Refused, Runner, RunnerId, TargetId, Transport};
+use usher_targets::{Refused, Runner, RunnerId, TargetId};
 
 use crate::size::{DOCUMENT_BYTES, json_len};
 use crate::{Changed, Invocation, NotApplied, Verb, no_such_document};
@@ -47,7 +47,7 @@ impl Proposal {
         let mut seen = foldhash::HashSet::default();
         for (index, document) in documents.iter().enumerate() {
             let refuse = |invalid| Err(NotApplied::Invalid(Refused { index, invalid }));
-            if matches!(document, Document::Runner(runner) if runner.transport == Transport::Pull) {
+            if document.is_pull_runner() {
                 let message =
                     "a pull runner registers itself by connecting; use `usher enroll`, or export without --with-status";
                 return refuse(Invalid::field("transport", message));

@@ -8,12 +8,10 @@ use usher_routing::{Code, Failure};
 use usher_targets::{Claims, Name, RunnerId, RunnerState, TargetId};
 
 use super::report::check_cost;
+use crate::archive::LAST_NUMBER;
 use crate::scheduler::Live;
 use crate::session::{Job, Link, Session};
 use crate::{Detail, Effect, Ending, EventKind, Invocation, LinkId, Scheduler, SessionKey, State, Ticket};
-
-/// The largest whole number that JSON carries exactly.
-const LAST_NUMBER: u64 = 1 << 53;
 
 fn check_received(received: u64) -> Result<(), Invalid> {
     match received {

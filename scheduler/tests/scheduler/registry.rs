@@ -129,3 +129,17 @@ fn an_orgs_listing_has_its_projects_and_no_org_with_a_longer_name() {
     let rest: Vec<_> = registry.ids(Kind::Quota, None, Some(&DocumentId::quota(&acme))).collect();
     assert_eq!(rest, [DocumentId::quota(&parse("orgs/acme-2"))]);
 }
+
+/// Work would be offered for ever to a pull runner that has no session.
+#[test]
+fn a_record_that_does_not_agree_with_its_key_is_refused() {
+    let world = World::with_runner();
+    let (id, connected) = world.scheduler.registry().connected().first_key_value().unwrap();
+    let (connected, declared) = (Edit::Connected(id.clone(), Some(connected.clone())), puts(EVERY_KIND).remove(1));
+    let renamed = [r#""name":"a""#, r#""name":"b""#];
+    for (edit, [sound, damaged]) in [(&connected, renamed), (&declared, renamed), (&declared, ["external", "pull"])] {
+        let (key, json) = edit.to_record().unwrap();
+        let json = String::from_utf8(json.unwrap()).unwrap().replace(sound, damaged);
+        assert!(Edit::from_record(&key, Some(json.as_bytes())).unwrap_err().message.contains("its key"), "{json}");
+    }
+}

@@ -155,3 +155,26 @@ fn an_apply_records_only_real_changes_and_honours_dry_runs_and_revisions() {
     apply(quota(3), false, Some(2)).unwrap();
     assert_eq!(world.events_of("quota orgs/acme/quota"), [EventKind::DocumentCreated, EventKind::DocumentChanged]);
 }
+
+#[test]
+fn a_count_that_nothing_could_have_reached_is_damage() {
+    for (prefix, pointer) in [
+        ("head", "/lastEvent"),
+        ("head", "/lastSerial"),
+        ("usage/", ""),
+        ("registry/revision", ""),
+        ("live/", "/attempts/0/number"),
+        ("leftover/", "/2/number"),
+    ] {
+        let mut world = World::new();
+        world.start("pool/a", "slots: 2");
+        assert_eq!(["running", "stopped"].map(|id| world.submit(call(id))), [State::Running; 2]);
+        world.cancel("stopped");
+        let archive: &dyn usher_scheduler::Archive = world.archive.as_ref();
+        let (key, mut record) = archive.page::<serde_json::Value>(prefix, None, 1).unwrap().remove(0);
+        *record.pointer_mut(pointer).unwrap() = u64::MAX.into();
+        world.archive.commit(vec![(key, Some(record.to_string().into_bytes()))]);
+        let loaded = usher_scheduler::Scheduler::load(world.archive.clone(), Limits::default(), world.scheduler.now());
+        assert!(loaded.is_err_and(|error| error.0.contains("a count is out of range")), "{prefix}{pointer}");
+    }
+}
