@@ -1,5 +1,6 @@
 """`Route` over HTTP and gRPC beside an empty handler that is sent the same bytes; memory; the operator's commands."""
 
+import contextlib
 import json
 import os
 import struct
@@ -46,7 +47,7 @@ def h2load(usher: Usher, url: str, body: bytes, callers: int = CALLERS) -> float
     return captured(r"([\d.]+) req/s", text)
 
 
-def route_rows(usher: Usher, empty_url: str) -> Iterator[Row]:
+def route_rows(usher: Usher, empty_urls: list[str]) -> Iterator[Row]:
     usher.run("apply", "-f", "-", text=fleet(RUNNERS))
     if usher.post("/v1/route", REQUEST)["placement"]["candidates"] != RUNNERS // 200:
         raise ValueError("the request does not route as it should")
@@ -56,8 +57,9 @@ def route_rows(usher: Usher, empty_url: str) -> Iterator[Row]:
         ("HTTP", "/", "/v1/route", json.dumps(REQUEST).encode()),
         ("gRPC", "/grpc", "/usher.v1.Routing/Route", grpc_request()),
     ]:
-        runs = [(h2load(usher, usher.url + path, body), h2load(usher, empty_url + empty, body)) for _ in range(RUNS)]
-        rate, ceiling = (max(rates) for rates in zip(*runs, strict=True))
+        urls = [usher.url + path, *(url + empty for url in empty_urls)]
+        runs = [[h2load(usher, url, body) for url in urls] for _ in range(RUNS)]
+        rate, ceiling = max(run[0] for run in runs), max(max(run[1:]) for run in runs)
         yield Row(f"Route over {protocol}, {CALLERS} callers", rate, "/s", "an empty handler", ceiling, 0.7, True)
         alone_ms = 1000 / h2load(usher, usher.url + path, body, callers=1)
         yield Row(f"Route over {protocol}, one caller", alone_ms, "ms", "Nomad's plan call", nomad_ms, 10)
@@ -90,8 +92,12 @@ def measure() -> Iterator[Row]:
     with serving() as usher:
         time.sleep(1)
         yield Row("memory when idle", usher.server.rss_mib(), "MiB", "the budget", 30, 1)
-        (port,) = free_ports(1)
-        with Server(usher.folder, str(USHER_BENCH), "empty", f"--port={port}"):
-            yield from route_rows(usher, f"http://{HOST}:{port}")
+        # The empty handler counts at its best: with as many threads as Usher, or with one for each core.
+        cores, ports = len(os.sched_getaffinity(0)), free_ports(2)
+        with contextlib.ExitStack() as stack:
+            for port, threads in zip(ports, (max(cores - 1, 1), cores), strict=True):
+                flags = ("empty", f"--port={port}", f"--threads={threads}")
+                stack.enter_context(Server(usher.folder, str(USHER_BENCH), *flags))
+            yield from route_rows(usher, [f"http://{HOST}:{port}" for port in ports])
     yield from command_rows(100)
     yield from command_rows(100_000)

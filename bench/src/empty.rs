@@ -14,6 +14,8 @@ use crate::Result;
 pub struct Args {
     #[arg(long)]
     port: u16,
+    #[arg(long)]
+    threads: std::num::NonZeroUsize,
 }
 
 /// Takes any request, HTTP at `/` or gRPC at `/grpc`, and answers with no content. Runs until it is killed.
@@ -23,16 +25,18 @@ pub fn serve(args: &Args) -> Result<()> {
         tonic::server::Grpc::new(tonic_prost::ProstCodec::<(), ()>::default()).unary(nothing, request).await
     };
     let router = Router::new().route("/", post(async |_: Bytes| ())).route("/grpc", post(grpc));
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let listener = tokio::net::TcpListener::bind(("127.0.0.1", args.port)).await?;
-        println!("listening");
-        loop {
-            let ((stream, _), router) = (listener.accept().await?, router.clone());
-            stream.set_nodelay(true)?;
-            let service = hyper::service::service_fn(move |request| router.clone().call(request));
-            tokio::spawn(async {
-                Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
-            });
-        }
-    })
+    tokio::runtime::Builder::new_multi_thread().worker_threads(args.threads.get()).enable_all().build()?.block_on(
+        async {
+            let listener = tokio::net::TcpListener::bind(("127.0.0.1", args.port)).await?;
+            println!("listening");
+            loop {
+                let ((stream, _), router) = (listener.accept().await?, router.clone());
+                stream.set_nodelay(true)?;
+                let service = hyper::service::service_fn(move |request| router.clone().call(request));
+                tokio::spawn(async {
+                    Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
+                });
+            }
+        },
+    )
 }

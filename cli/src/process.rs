@@ -1,7 +1,8 @@
-//! What the commands that keep running share: logs and signals.
+//! What the commands that keep running share: threads, logs and signals.
 
 use std::io::IsTerminal;
 
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -37,6 +38,16 @@ impl LogArgs {
         };
         drop(tracing_subscriber::registry().with(lines.with_filter(filter)).try_init());
     }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// With at least one thread.
+pub fn runtime(threads: usize) -> Result<Runtime, Error> {
+    let built = Builder::new_multi_thread().worker_threads(threads.max(1)).enable_all().build();
+    built.map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))
 }
 
 /// Resolves on SIGTERM or SIGINT. They are caught from this call on, which must be inside a Tokio runtime.

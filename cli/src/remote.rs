@@ -8,7 +8,7 @@ use usher_client::Client;
 use usher_proto::Call;
 use usher_routing::Failure;
 
-use crate::{Error, files};
+use crate::{Error, files, process};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 
@@ -83,7 +83,7 @@ impl ServerArgs {
     }
 
     pub fn connect(&self) -> Result<Remote, Error> {
-        let runtime = runtime()?;
+        let runtime = process::runtime(process::cores())?;
         let client = runtime.block_on(async { self.client() })?;
         Ok(Remote { runtime, client })
     }
@@ -104,10 +104,6 @@ fn local_admin_token() -> Result<String, Error> {
         return Err(Error::Failed(message));
     }
     text_of(&file)
-}
-
-pub fn runtime() -> Result<Runtime, Error> {
-    Runtime::new().map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))
 }
 
 /// How long a command that follows stored things waits for a server that has gone. They outlast a restart.

@@ -1,7 +1,7 @@
 //! `usher demo`.
 
 use crate::demo::{Stage, tour, traffic};
-use crate::{Error, Exit, output, process, remote};
+use crate::{Error, Exit, output, process};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn run(Args { keep }: Args) -> Result<Exit, Error> {
-    remote::runtime()?.block_on(async {
+    process::runtime(process::cores())?.block_on(async {
         let stop = process::asked_to_stop()?;
         let mut stage = Stage::open().await?;
         let play = async {

@@ -12,7 +12,7 @@ use usher_targets::{Claims, Environment, Glob, Labels, Locality, Name, Queue, Ru
 
 use crate::process::{self, LogArgs};
 use crate::program::Program;
-use crate::remote::{self, ServerArgs};
+use crate::remote::ServerArgs;
 use crate::{Error, Exit, units};
 
 const AFTER_HELP: &str = "The enrollment's token is in USHER_TOKEN, and what is left unsaid comes from the \
@@ -93,7 +93,7 @@ pub fn run(args: Args) -> Result<Exit, Error> {
             outcome
         }
     };
-    remote::runtime()?.block_on(async {
+    process::runtime(process::cores())?.block_on(async {
         let runner = Runner::new(args.server.client()?, name).claims(claims).once(args.once);
         let runner = runner.idle_exit(args.idle_exit.map(SignedDuration::unsigned_abs));
         let (first_signal, (wind_down, winding_down)) = (process::asked_to_stop()?, oneshot::channel());

@@ -32,6 +32,9 @@ pub struct Args {
     /// Take a new store's admin token from this file, in place of making one
     #[arg(long, env = "USHER_ADMIN_TOKEN_FILE", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
+    /// Threads that answer calls [default: one for each core but one, which is left to the writer]
+    #[arg(long, env = "USHER_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
     /// How long a runner may be silent before it is offline
     #[arg(long, env = "USHER_LEASE", value_name = "DURATION", default_value = "15s", value_parser = units::duration)]
     lease: SignedDuration,
@@ -127,9 +130,11 @@ async fn give_back_memory() {
 
 pub fn run(args: Args) -> Result<Exit, Error> {
     args.logs.start();
+    // The writer has a thread of its own, and one more than there are cores only makes them all slower.
+    let threads = args.threads.map_or(process::cores() - 1, usize::from);
     let config = args.config()?;
     process::allow_many_connections();
-    remote::runtime()?.block_on(async {
+    process::runtime(threads)?.block_on(async {
         let (stop, data_dir) = (process::asked_to_stop()?, config.data_dir.clone());
         let server = Server::start(config).await?;
         tracing::info!(url = %server.url(), data = ?data_dir, "listening");

@@ -82,15 +82,12 @@ fn cut_to_size(mut page: DocumentPage) -> DocumentPage {
 
 impl Handle for ListDocuments {
     async fn handle(self, app: &Arc<App>, who: &Principal) -> Result<DocumentPage, Failure> {
-        match page(&self, app, who)? {
-            (page, true) if page.items.len() > 1 => app.read(&who.token.owner, |_| Ok(cut_to_size(page))).await,
-            (page, _) => Ok(page),
-        }
+        let (reader, asker) = (app.clone(), who.clone());
+        app.read(&who.token.owner, move |_| page(&self, &reader, &asker)).await
     }
 }
 
-/// The documents, and whether a cursor can follow them.
-fn page(list: &ListDocuments, app: &App, who: &Principal) -> Result<(DocumentPage, bool), Failure> {
+fn page(list: &ListDocuments, app: &App, who: &Principal) -> Result<DocumentPage, Failure> {
     who.may_read(list.kind)?;
     let bad_cursor = || Invalid::field("after", "give the `next` of the page before");
     let cursor = |text: &str| {
@@ -105,7 +102,7 @@ fn page(list: &ListDocuments, app: &App, who: &Principal) -> Result<(DocumentPag
     let is_shared =
         matches!(list.kind, Kind::Target | Kind::Runner) && list.owner.as_ref().is_some_and(Owner::is_system);
     let Some(owner) = (if is_shared { Some(list.owner.clone()) } else { who.listing_of(list.owner.clone()) }) else {
-        return Ok((page, true));
+        return Ok(page);
     };
 
     let runner = list.name.as_deref().filter(|_| list.kind == Kind::Runner);
@@ -129,7 +126,8 @@ fn page(list: &ListDocuments, app: &App, who: &Principal) -> Result<(DocumentPag
             break;
         }
     }
-    Ok((page, is_paged))
+    drop(registry);
+    Ok(if is_paged { cut_to_size(page) } else { page })
 }
 
 pub(super) fn machine(id: &DocumentId) -> Result<Machine, Invalid> {

@@ -27,7 +27,7 @@ const WAIT_SECONDS: u32 = 60;
 pub struct Work {
     /// Invocations in each call
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    batch: u32,
+    pub batch: u32,
     /// The size of each input, and so of each output
     #[arg(long, default_value_t = 256, value_parser = clap::value_parser!(u32).range(2..=8 << 20))]
     input_bytes: u32,

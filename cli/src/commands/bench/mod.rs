@@ -12,9 +12,9 @@ use usher_routing::Request;
 
 use self::load::{Load, Measured, Percentiles};
 use crate::output::{Output, OutputArgs};
-use crate::remote::{self, ServerArgs};
+use crate::remote::ServerArgs;
 use crate::render::{BAD, BOLD, DIM, paint};
-use crate::{Error, Exit, files};
+use crate::{Error, Exit, files, process};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -51,7 +51,10 @@ pub struct Common {
 
 pub fn run(args: Args) -> Result<Exit, Error> {
     let (Args::Route { common, .. } | Args::Dispatch { common, .. }) = &args;
-    let measured = remote::runtime()?.block_on(async {
+    // A thread with nothing to do would add its waking to every call's time.
+    let batch = if let Args::Dispatch { work, .. } = &args { work.batch } else { 1 };
+    let threads = process::cores().min((common.load.callers * batch) as usize);
+    let measured = process::runtime(threads)?.block_on(async {
         match &args {
             Args::Route { requests, .. } => route(common.server.client()?, requests, common.load).await,
             Args::Dispatch { work, .. } => dispatch::measure(&common.server, *work, common.load).await,
