@@ -10,6 +10,7 @@ import sys
 
 from driver import BENCH
 from groups import (
+    commands,
     console,
     diagnostics,
     dispatch,
@@ -34,6 +35,7 @@ GROUPS = {
     "etcd": etcd.measure,
     "diagnostics": diagnostics.measure,
     "console": console.measure,
+    "commands": commands.measure,
     "wide": wide.measure,
     "overload": overload.measure,
     "stalls": stalls.measure,

@@ -34,7 +34,10 @@ class Usher:
         return list(map(str, [USHER, *args, *where]))
 
     def run(self, *args: object, text: str | None = None) -> str:
-        return subprocess.run(self.command(*args), input=text, check=True, stdout=subprocess.PIPE, text=True).stdout
+        ran = subprocess.run(self.command(*args), input=text, capture_output=True, text=True)
+        if ran.returncode:
+            raise ValueError(f"usher {args} exited with {ran.returncode}: {ran.stderr[-500:]}{ran.stdout[-500:]}")
+        return ran.stdout
 
     def timed(self, *args: object, text: str | None = None) -> float:
         """Milliseconds from the command's start to its exit."""
@@ -49,8 +52,8 @@ class Usher:
     def best(self, *args: object) -> Any:
         return max((self.bench(*args) for _ in range(RUNS)), key=lambda result: result["perSecond"])
 
-    def get(self, path: str, body: bytes | None = None) -> str:
-        request = urllib.request.Request(self.url + path, body, {"Authorization": f"Bearer {self.token}"})
+    def get(self, path: str, body: bytes | None = None, token: str = "") -> str:
+        request = urllib.request.Request(self.url + path, body, {"Authorization": f"Bearer {token or self.token}"})
         with LOOPBACK.open(request) as reply:
             return str(reply.read().decode())
 
