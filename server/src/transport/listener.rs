@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http::Version;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -22,6 +23,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::Service;
+use super::gather::Gatherer;
 use crate::{StartError, Tls};
 
 const CONNECTIONS: u32 = 20_000;
@@ -121,12 +123,18 @@ async fn converse(
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(STREAM_WINDOW * STREAMS / 2)
         .max_concurrent_streams(STREAMS);
-    let asked = Arc::new(AtomicBool::new(false));
+    let (asked, gatherer) = (Arc::new(AtomicBool::new(false)), Arc::new(Gatherer::default()));
+    // With more, another thread takes the streams while the connection writes.
+    let is_one_thread = tokio::runtime::Handle::current().metrics().num_workers() == 1;
     let service = hyper::service::service_fn({
-        let asked = asked.clone();
+        let (asked, gatherer) = (asked.clone(), gatherer.clone());
         move |request: hyper::Request<_>| {
             asked.store(true, Ordering::Relaxed);
-            service(request.map(Body::new)).map(Ok::<_, Infallible>)
+            let gatherer = (is_one_thread && request.version() == Version::HTTP_2).then(|| gatherer.clone());
+            service(request.map(Body::new)).map(move |response| {
+                gatherer.inspect(|gatherer| gatherer.note_reply());
+                Ok::<_, Infallible>(response)
+            })
         }
     });
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
@@ -147,7 +155,7 @@ async fn converse(
     }]);
     let may_have_calls = tokio::select! {
         biased;
-        _ = connection.as_mut() => false,
+        _ = gatherer.run(connection.as_mut()) => false,
         Some(may_have_calls) = ending.next() => may_have_calls,
     };
     if may_have_calls {

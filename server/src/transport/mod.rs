@@ -2,6 +2,7 @@
 
 mod body;
 mod forms;
+mod gather;
 mod grpc;
 mod guard;
 mod health;
