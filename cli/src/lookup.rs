@@ -126,7 +126,7 @@ impl Query {
 
     pub fn missing(&self) -> Failure {
         let (kind, name) = (self.kind.as_str().to_ascii_lowercase(), self.name.as_deref().unwrap_or_default());
-        let owner = self.owner.as_ref().map(|owner| format!("{owner}/")).unwrap_or_default();
+        let owner = self.owner.as_ref().map_or_default(|owner| format!("{owner}/"));
         let message =
             format!("there is no {kind} {owner}{}; `usher get {}` lists them", printable(name), plural(self.kind));
         Failure::new(Code::NotFound, message)

@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,7 +87,7 @@ fn stand_in(lease_seconds: f64, assignments: Vec<pb::Assignment>, heard: Unbound
     let service = service_fn(move |request: http::Request<tonic::body::Body>| {
         let work = work.clone();
         async move {
-            Ok::<_, Infallible>(match request.uri().path() == CallName::Work.grpc_path() {
+            Ok::<_, !>(match request.uri().path() == CallName::Work.grpc_path() {
                 true => Grpc::new(ProstCodec::default()).streaming(work, request).await,
                 false => Grpc::new(ProstCodec::default()).unary(keys, request).await,
             })

@@ -256,7 +256,7 @@ fn queued_fates(router: &mut Router<'_>, backlog: &Backlog, policy: Option<&Rule
     match policy {
         Some(rulebook) => backlog.invocations.iter().map(|one| router.fate(at_delivery(one, rulebook, now))).collect(),
         None => {
-            let sources = backlog.invocations.first().map(|first| first.grounds.sources.clone()).unwrap_or_default();
+            let sources = backlog.invocations.first().map_or_default(|first| first.grounds.sources.clone());
             let constraints = Constraints::clone(&backlog.constraints);
             vec![router.fate(Ruling { kind: DecisionKind::Allow, reason: None, constraints, sources })]
         }

@@ -29,7 +29,7 @@ impl Node {
 macro_rules! whole_numbers {
     ($($method:ident $visit:ident $number:ty),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-            let whole = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse().ok();
+            let whole = |text: &str| text.trim_suffix(".0").parse().ok();
             let number = self.scalar("", whole);
             visitor.$visit(number.map_err(|_| {
                 self.mismatch(&format!("a whole number from {} to {}", <$number>::MIN, <$number>::MAX))

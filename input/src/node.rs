@@ -94,7 +94,7 @@ impl Node {
                 .max_by_key(|(_, rest)| path.len() - rest.len()),
             _ => None,
         };
-        child.map_or(self, |(node, rest)| node.find(rest.strip_prefix('.').unwrap_or(rest)))
+        child.map_or(self, |(node, rest)| node.find(rest.trim_prefix('.')))
     }
 
     pub(crate) fn mismatch(&self, expected: &str) -> Invalid {

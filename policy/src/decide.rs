@@ -80,7 +80,7 @@ struct Hearing<'a, 'v, C> {
     call: &'a Call<'v, C>,
     variables: &'a dyn Facts,
     applicable: &'a Applicable<'v>,
-    evaluations: SmallVec<[Evaluation<'v>; 4]>,
+    evaluations: SmallVec<Evaluation<'v>, 4>,
 }
 
 impl<'v, C> Hearing<'_, 'v, C> {

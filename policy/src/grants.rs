@@ -70,7 +70,7 @@ impl GrantIndex {
     }
 }
 
-pub(crate) type Grants<'a> = SmallVec<[&'a Grant; 4]>;
+pub(crate) type Grants<'a> = SmallVec<&'a Grant, 4>;
 
 /// Every grant that covers the call, or the denial for having none.
 pub(crate) fn covering<'a, C>(setting: &Setting<'a, C>, capability: &Capability) -> Result<Grants<'a>, Box<Decision>> {

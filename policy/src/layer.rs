@@ -13,7 +13,7 @@ use crate::relations::RelationGraph;
 use crate::{PolicyDocument, PolicyKind};
 
 /// The layers that reach a space, widest first.
-pub(crate) type Layers<'a> = SmallVec<[&'a Layer; 4]>;
+pub(crate) type Layers<'a> = SmallVec<&'a Layer, 4>;
 
 /// The level of an app, the narrowest space.
 pub(crate) const LOWEST: usize = 3;

@@ -109,7 +109,7 @@ struct Found<'a> {
 
 /// The policies whose scope takes a call in, whatever their phases.
 pub(crate) struct Applicable<'a> {
-    found: SmallVec<[Found<'a>; 8]>,
+    found: SmallVec<Found<'a>, 8>,
     /// Every policy that was named, in scope or not: it may be in a child's.
     pub attached: Vec<PolicyId>,
     /// A name that was attached and that no policy has.

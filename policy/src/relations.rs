@@ -64,7 +64,7 @@ pub(crate) fn gained<'a>(
     space: &Space,
 ) -> Vec<CompactString> {
     const FEW: usize = 8;
-    let mut found: SmallVec<[&str; FEW]> = SmallVec::new();
+    let mut found: SmallVec<&str, FEW> = SmallVec::new();
     own.for_each(|name| found.push(name));
     let (mut seen, mut next, first) = (HashSet::default(), 0, found.len());
     while let Some(&member) = found.get(next) {

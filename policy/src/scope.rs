@@ -2,7 +2,7 @@
 
 use compact_str::{CompactString, ToCompactString};
 use foldhash::HashSet;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use usher_routing::Text;
 use usher_targets::Glob;
 
@@ -26,21 +26,21 @@ pub(crate) enum Field {
 }
 
 /// What a call has for a field. `None` is unknown.
-pub(crate) type Words<'a> = Option<SmallVec<[&'a str; 8]>>;
+pub(crate) type Words<'a> = Option<SmallVec<&'a str, 8>>;
 
 impl Field {
     /// `level` limits whose word counts, on the subject's groups and roles and on the capability.
     pub fn of<'a, C>(self, call: &Call<'a, C>, level: usize) -> Words<'a> {
         let (context, names) = (call.setting.context, call.setting.names);
-        let one = |text: &'a Option<Text>| text.as_ref().map(|text| smallvec![text.as_str()]);
+        let one = |text: &'a Option<Text>| text.as_ref().map(|text| [text.as_str()].into());
         match self {
             Self::Subjects => context.subject.as_ref().map(|_| call.setting.principals(level).collect()),
             Self::Workflows | Self::Steps if context.workflow.is_none() => Some(SmallVec::new()),
             Self::Workflows => one(&context.workflow),
             Self::Steps => one(&context.step),
-            Self::Tenants => Some(smallvec![names.org.as_str()]),
+            Self::Tenants => Some([names.org.as_str()].into()),
             Self::Surfaces => one(&context.surface),
-            Self::Environments => Some(smallvec![names.environment.as_str()]),
+            Self::Environments => Some([names.environment.as_str()].into()),
             Self::Tags | Self::SideEffects | Self::Risks => self.of_capability(call.facts()?, level),
         }
     }
@@ -49,8 +49,8 @@ impl Field {
         match self {
             _ if level < LOWEST && level_of(&facts.owner) > level => None,
             Self::Tags => Some(facts.tags.iter().map(Text::as_str).collect()),
-            Self::SideEffects => facts.side_effect.map(|effect| smallvec![effect.as_str()]),
-            Self::Risks => facts.risk.map(|risk| smallvec![risk.as_str()]),
+            Self::SideEffects => facts.side_effect.map(|effect| [effect.as_str()].into()),
+            Self::Risks => facts.risk.map(|risk| [risk.as_str()].into()),
             _ => None,
         }
     }

@@ -80,11 +80,7 @@ impl EgressPattern {
             port: port.or(base.as_ref().and_then(Url::port_or_known_default)),
             scheme: base.map(|base| base.scheme().to_owned()),
             host,
-            path: if path == "/" {
-                None
-            } else {
-                Some(format!("{}*", path.strip_suffix("*/").unwrap_or(&path)).parse().ok()?)
-            },
+            path: if path == "/" { None } else { Some(format!("{}*", path.trim_suffix("*/")).parse().ok()?) },
         })
     }
 

@@ -124,7 +124,7 @@ fn find<'a>(funnel: &Funnel<'a>, path: &str) -> Result<Vec<Member<'a>>, Invalid>
     if found.is_empty() {
         let some = funnel.view.sample(funnel.passing[Funnel::REGISTERED].clone(), 2000);
         let guess = likely(name, some.iter().map(|member| member.runner.name.as_str())).filter(|guess| *guess != name);
-        let advice = guess.map(|guess| format!("; did you mean \"{guess}\"?")).unwrap_or_default();
+        let advice = guess.map_or_default(|guess| format!("; did you mean \"{guess}\"?"));
         return Err(Invalid::field(
             "runner",
             format!("{} can see no runner {}{advice}", funnel.constraints.owner(), quoted(path)),

@@ -369,7 +369,7 @@ impl Invocation {
             attempts: self.attempts_made(),
             output: self.output.clone(),
             error: self.error.as_deref().cloned(),
-            approver_roles: pending.map(|approval| approval.roles.clone()).unwrap_or_default(),
+            approver_roles: pending.map_or_default(|approval| approval.roles.clone()),
             cost_usd: self.cost_usd(),
             late_result: self.late_result.clone(),
         }

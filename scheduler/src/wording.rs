@@ -47,7 +47,7 @@ fn approval(approval: &Approval) -> Vec<(Timestamp, String)> {
     let asked = format!("approval asked of {}, until {:.3}", join(&approval.roles, " and "), approval.expires_at);
     let mut lines = vec![(approval.requested_at, asked + &reasons)];
     if let (Some(approved), Some(by), Some(when)) = (approval.approved, &approval.answered_by, approval.answered_at) {
-        let comment = approval.comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
+        let comment = approval.comment.as_ref().map_or_default(|comment| format!(": {comment}"));
         lines.push((when, format!("{} by {by}{comment}", if approved { "approved" } else { "rejected" })));
     }
     lines
@@ -61,7 +61,7 @@ fn attempt(attempt: &Attempt, number: usize) -> String {
         Some(Ending::Returned) => "the runner left without having received it",
         Some(Ending::Stopped) => "it was stopped",
     };
-    let moved = attempt.moved_from.as_ref().map(|queue| format!(", moved from the queue {queue}")).unwrap_or_default();
-    let cost = attempt.cost_usd.map(|usd| format!(" ({usd} USD)")).unwrap_or_default();
+    let moved = attempt.moved_from.as_ref().map_or_default(|queue| format!(", moved from the queue {queue}"));
+    let cost = attempt.cost_usd.map_or_default(|usd| format!(" ({usd} USD)"));
     format!("attempt {number} on {}{moved}; {ending}{cost}", attempt.runner)
 }

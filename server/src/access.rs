@@ -138,9 +138,7 @@ impl Principal {
 
     /// For creating something. The refusal is the same whether or not the owner exists.
     pub(crate) fn check_reach(&self, owner: &Owner) -> Result<(), Failure> {
-        self.reaches(owner)
-            .then_some(())
-            .ok_or_else(|| denied(format!("this token reaches {} only, not {owner}", self.token.owner)))
+        self.reaches(owner).ok_or_else(|| denied(format!("this token reaches {} only, not {owner}", self.token.owner)))
     }
 
     /// Whose things a listing shows: `Some(None)` is everybody's, and `None` nobody's.
@@ -155,9 +153,7 @@ impl Principal {
     pub(crate) fn may_read(&self, kind: Kind) -> Result<(), Failure> {
         let roles: &[Role] =
             if kind.of_policy().is_some() { &[PolicyAuthor] } else { &[Viewer, Operator, PolicyAuthor] };
-        self.has(roles)
-            .then_some(())
-            .ok_or_else(|| denied(format!("reading a {kind} needs the role {}", join(roles, " or "))))
+        self.has(roles).ok_or_else(|| denied(format!("reading a {kind} needs the role {}", join(roles, " or "))))
     }
 
     /// Checks the role only. The owner is checked by [`Self::check_reach`] or [`Self::find_owner`].
@@ -166,14 +162,12 @@ impl Principal {
         if kind == Kind::Quota && !self.token.owner.is_system() {
             return Err(denied("only a token of system may change a Quota"));
         }
-        self.has(std::slice::from_ref(&role))
-            .then_some(())
-            .ok_or_else(|| denied(format!("changing a {kind} needs the role {role}")))
+        self.has(std::slice::from_ref(&role)).ok_or_else(|| denied(format!("changing a {kind} needs the role {role}")))
     }
 
     /// For changing something that exists. Another org's document answers exactly as a missing one does.
     pub(crate) fn find_owner(&self, id: &DocumentId) -> Result<(), Failure> {
-        self.reaches(&id.owner.owner()).then_some(()).ok_or_else(|| usher_scheduler::no_such_document(id))
+        self.reaches(&id.owner.owner()).ok_or_else(|| usher_scheduler::no_such_document(id))
     }
 
     /// Whether the token acts only as the subject written in it.
@@ -276,7 +270,7 @@ impl Principal {
         if let Some(end) = self.token.expires_at.filter(|_| token.enrollment.is_none()) {
             token.expires_at = Some(token.expires_at.map_or(end, |asked| asked.min(end)));
         }
-        self.manages(token).then_some(()).ok_or_else(|| denied("making a token with roles needs the role admin"))
+        self.manages(token).ok_or_else(|| denied("making a token with roles needs the role admin"))
     }
 
     /// A runner's identity is its token's owner and enrollment, whatever it says.

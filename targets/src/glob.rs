@@ -29,7 +29,7 @@ impl Glob {
             return text.starts_with(prefix);
         }
         let (middle, suffix) = pattern.rsplit_once('*').unwrap_or(("", pattern));
-        let between = text.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
+        let between = text.strip_circumfix(prefix, suffix);
         // The earliest match of each literal leaves the most room for the next, so there is no backtracking.
         let mut literals = middle.split('*').filter(|literal| !literal.is_empty());
         between.is_some_and(|rest| literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1)).is_some())

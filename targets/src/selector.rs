@@ -155,7 +155,7 @@ fn number(operand: &str) -> Result<i64, Invalid> {
 }
 
 fn set(operand: &str) -> Result<Vec<LabelValue>, Invalid> {
-    let inside = operand.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let inside = operand.trim().strip_circumfix('(', ')');
     let inside = inside.ok_or_else(|| Invalid::new("a set is written in parentheses, such as (debian, ubuntu)"))?;
     if inside.split(',').count() > MAX_SET_VALUES {
         return Err(Invalid::new(format!("the set has more values than the limit of {MAX_SET_VALUES}")));

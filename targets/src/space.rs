@@ -31,7 +31,7 @@ fn parse_space(typed: &str) -> Result<CompactString, Invalid> {
     let text = typed.trim();
     let after_scheme = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme));
     let text = after_scheme.and_then(|(_, rest)| rest.strip_prefix("//")).unwrap_or(text);
-    let text = text.strip_suffix('/').unwrap_or(text);
+    let text = text.trim_suffix('/');
     // Folding case could merge two tenants, and keeping it would let `orgs/ACME` slip past the rules of `orgs/acme`.
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
         let lower = quoted(&text.to_ascii_lowercase());

@@ -105,7 +105,7 @@ impl<'a> View<'a> {
 
     /// Every runner that the org can see.
     pub fn registered(&self) -> RunnerSet {
-        let mut set = RunnerSet(self.shards.map(|shard| shard.map(Shard::everybody).unwrap_or_default()));
+        let mut set = RunnerSet(self.shards.map(|shard| shard.map_or_default(Shard::everybody)));
         if let [Some(own), Some(shared)] = self.shards {
             let (few, many) = if own.slugs().len() < shared.slugs().len() { (own, shared) } else { (shared, own) };
             let hidden = few.slugs().filter(|slug| many.target(slug).is_some()).filter_map(|slug| shared.members(slug));
@@ -257,7 +257,7 @@ impl<'a> View<'a> {
     pub fn dictionary<'v>(&self, vocabulary: Vocabulary<'v>) -> impl Fn(&str) -> bool + use<'a, 'v> {
         let shards = self.shards.into_iter().flatten();
         let layers = shards.clone().flat_map(|shard| [&shard.own.labels, &shard.inherited.labels]);
-        let values: SmallVec<[_; 4]> = match vocabulary {
+        let values: SmallVec<_, 4> = match vocabulary {
             Vocabulary::LabelValues(key) => layers.clone().filter_map(|layer| layer.get(key)).collect(),
             _ => SmallVec::new(),
         };

@@ -1,6 +1,5 @@
 //! The file through which a program reports its cost and its output's classification.
 
-use std::convert::Infallible;
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -41,7 +40,7 @@ impl<'a> ReportFile<'a> {
     }
 
     /// While the program runs a fault may be half a write, so only the last reading is strict.
-    pub(super) async fn follow(&self) -> Infallible {
+    pub(super) async fn follow(&self) -> ! {
         loop {
             tokio::time::sleep(READ_EVERY).await;
             drop(self.read());

@@ -6,7 +6,7 @@ use usher_routing::{ConstraintName, Diagnosis, NearMiss};
 use super::{ACCENT, DIM, GOOD, PLAIN, WARN, column_width, funnel, pad, paint, title};
 
 pub(super) fn diagnosis(diagnosis: &Diagnosis) -> String {
-    let conflict = diagnosis.conflict().map(|sentence| format!("\n  {}\n", paint(WARN, sentence))).unwrap_or_default();
+    let conflict = diagnosis.conflict().map_or_default(|sentence| format!("\n  {}\n", paint(WARN, sentence)));
     [funnel::funnel(&diagnosis.funnel), conflict, nearest(&diagnosis.nearest), advice(diagnosis)].concat()
 }
 

@@ -28,7 +28,7 @@ pub(super) fn result(invocation: &Summary) -> String {
         text.extend(late.output.as_ref().map(|output| detail("late output", output.as_str())));
         text.extend(late.error.as_ref().map(|error| detail("late error", error)));
     }
-    text + &invocation.error.as_ref().map(failure).unwrap_or_default()
+    text + &invocation.error.as_ref().map_or_default(failure)
 }
 
 pub fn invocation(invocation: &Summary) -> String {

@@ -23,7 +23,7 @@ pub fn outcome(outcome: &Outcome) -> String {
             text + &demands(decision)
         }
         Outcome::NeedsApproval { approver_roles, decision } => {
-            let words = decision.message.as_ref().map(|words| format!(": {}", printable(words))).unwrap_or_default();
+            let words = decision.message.as_ref().map_or_default(|words| format!(": {}", printable(words)));
             format!("{} from {}{words}\n", paint(WARN.bold(), "Needs approval"), join(approver_roles, " and "))
         }
         Outcome::Denied { error, .. } | Outcome::NoRunner { error, .. } | Outcome::Invalid { error } => failure(error),

@@ -31,8 +31,8 @@ pub(super) fn decision(decision: &Decision) -> String {
         DecisionKind::NeedsApproval => WARN,
         DecisionKind::Deny => BAD,
     };
-    let reason = decision.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let words = decision.message.as_ref().map(|words| paint(PLAIN, format!(": {words}"))).unwrap_or_default();
+    let reason = decision.reason.as_ref().map_or_default(|reason| format!(" ({reason})"));
+    let words = decision.message.as_ref().map_or_default(|words| paint(PLAIN, format!(": {words}")));
     let mut text = format!("{}{reason}{words}\n", paint(style.bold(), decision.kind));
     text.extend(
         decision.particulars().iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| detail(label, value)),

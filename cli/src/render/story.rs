@@ -90,7 +90,7 @@ fn history(story: &Story) -> String {
 fn ending(story: &Story) -> String {
     if let Some(what) = &story.waiting_for {
         let waiting = format!("Waiting for {what}, since {}", time(story.since));
-        let nobody = story.no_runner_now.as_ref().map(failure).unwrap_or_default();
+        let nobody = story.no_runner_now.as_ref().map_or_default(failure);
         return format!("\n{}\n{nobody}", paint(WARN.bold(), waiting));
     }
     let result = result(&story.invocation);

@@ -18,7 +18,7 @@ impl Cell {
     }
 
     pub fn maybe(text: Option<impl ToString>) -> Self {
-        Self::plain(text.map(|text| text.to_string()).unwrap_or_default())
+        Self::plain(text.map_or_default(|text| text.to_string()))
     }
 
     /// A state, coloured by whether it is good news.

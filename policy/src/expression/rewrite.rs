@@ -120,7 +120,7 @@ impl Walk<'_> {
         let is_operator = name.starts_with('@') || !name.contains(|c: char| c.is_ascii_alphanumeric());
         if !(is_operator || name == "matches" || functions::OWN.contains(&name) || functions::is_standard(name)) {
             let guess = likely(name, SUGGESTED.into_iter().chain(functions::OWN)).filter(|known| *known != name);
-            let advice = guess.map(|known| format!("; did you mean \"{known}\"?")).unwrap_or_default();
+            let advice = guess.map_or_default(|known| format!("; did you mean \"{known}\"?"));
             return Err(Invalid::new(format!("unknown function {}{advice}", quoted(name))));
         }
         if name == "matches" {

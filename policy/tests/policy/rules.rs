@@ -32,7 +32,7 @@ fn each_field_matches_its_values_and_the_unknown_only_in_scope() {
         ("steps: [s]", "workflow: w, step: s", "step: s", Some("workflow: w")),
     ] {
         let cases = |hit, miss| {
-            let unknown = unknown.map(|call| format!("{call} => kind: deny")).unwrap_or_default();
+            let unknown = unknown.map_or_default(|call| format!("{call} => kind: deny"));
             format!("{inside} => kind: {hit}\n{outside} => kind: {miss}\n{unknown}")
         };
         assert_answers(

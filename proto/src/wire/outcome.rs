@@ -93,9 +93,9 @@ impl Wire for Failure {
             audit_id: text(&self.audit_id),
             retryable: diagnosis.is_some_and(|diagnosis| diagnosis.retryable),
             eliminated_by: diagnosis.map(|diagnosis| diagnosis.eliminated_by.to_wire()),
-            funnel: diagnosis.map(|diagnosis| messages(&diagnosis.funnel)).unwrap_or_default(),
-            nearest: diagnosis.map(|diagnosis| messages(&diagnosis.nearest)).unwrap_or_default(),
-            suggestions: diagnosis.map(|diagnosis| messages(&diagnosis.suggestions)).unwrap_or_default(),
+            funnel: diagnosis.map_or_default(|diagnosis| messages(&diagnosis.funnel)),
+            nearest: diagnosis.map_or_default(|diagnosis| messages(&diagnosis.nearest)),
+            suggestions: diagnosis.map_or_default(|diagnosis| messages(&diagnosis.suggestions)),
         }
     }
 

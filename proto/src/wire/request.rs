@@ -20,7 +20,7 @@ impl Wire for Route {
 
 /// One that could not be read goes as an empty message, which the server refuses in its place.
 pub(super) fn batch_to_wire(requests: &[Result<Request, Invalid>]) -> Vec<pb::Request> {
-    requests.iter().map(|request| request.as_ref().map(Request::to_wire).unwrap_or_default()).collect()
+    requests.iter().map(|request| request.as_ref().map_or_default(Request::to_wire)).collect()
 }
 
 pub(super) fn batch_from_wire(requests: Vec<pb::Request>) -> Result<Vec<Result<Request, Invalid>>, Invalid> {

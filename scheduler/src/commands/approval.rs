@@ -66,7 +66,7 @@ impl Scheduler {
         self.record(kind, &key.owner, &key.id, about);
         let invocation = match ruling {
             None => {
-                let comment = answer.comment.map(|comment| format!(": {}", printable(&comment))).unwrap_or_default();
+                let comment = answer.comment.map_or_default(|comment| format!(": {}", printable(&comment)));
                 let rejection = Failure::new(Code::ApprovalRejected, format!("rejected by {}{comment}", answer.actor));
                 self.finish(invocation, State::Denied, Some(rejection))
             }

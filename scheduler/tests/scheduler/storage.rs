@@ -151,7 +151,7 @@ fn an_apply_records_only_real_changes_and_honours_dry_runs_and_revisions() {
         matches!(apply(quota(3), false, Some(1)), Err(NotApplied::Other(failure)) if failure.code == Code::Conflict)
     );
     let twice = [quota(3), quota(4)].concat();
-    assert!(matches!(apply(twice, false, None), Err(NotApplied::Invalid(refused)) if refused.index == 1));
+    std::assert_matches!(apply(twice, false, None), Err(NotApplied::Invalid(refused)) if refused.index == 1);
     apply(quota(3), false, Some(2)).unwrap();
     assert_eq!(world.events_of("quota orgs/acme/quota"), [EventKind::DocumentCreated, EventKind::DocumentChanged]);
 }

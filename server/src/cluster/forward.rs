@@ -50,7 +50,7 @@ pub(super) fn restore_host(request: &mut Request) {
 }
 
 fn path_only(request: &Request) -> axum::http::Uri {
-    request.uri().path_and_query().cloned().map(Into::into).unwrap_or_default()
+    request.uri().path_and_query().cloned().map_or_default(Into::into)
 }
 
 impl Forwarder {

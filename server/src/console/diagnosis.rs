@@ -1,6 +1,6 @@
 //! Funnels, diagnoses and decisions, for the Explain and Invocation pages.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::words::count;
 use usher_registry::Document;
 use usher_routing::{
@@ -13,7 +13,7 @@ use super::parts::{badge, bar, facts, number, plain, story_link, yaml};
 use super::visit::Visit;
 
 /// The cause, then whatever else the failure carries. `owner` is whose call it was.
-pub(super) fn failure(visit: &Visit, owner: &Owner, failure: &Failure) -> Markup {
+pub(super) fn failure(visit: &Visit, owner: &Owner, failure: &Failure) -> Html {
     let code = failure.code.as_str();
     let message = failure.message.strip_prefix(code).map_or(&*failure.message, |rest| rest.trim_start_matches(": "));
     html! {
@@ -27,7 +27,7 @@ pub(super) fn failure(visit: &Visit, owner: &Owner, failure: &Failure) -> Markup
     }
 }
 
-fn diagnosis(visit: &Visit, diagnosis: &Diagnosis) -> Markup {
+fn diagnosis(visit: &Visit, diagnosis: &Diagnosis) -> Html {
     html! {
         section.card #funnel {
             h2 { "Hard steps" }
@@ -48,7 +48,7 @@ fn diagnosis(visit: &Visit, diagnosis: &Diagnosis) -> Markup {
     }
 }
 
-pub(super) fn funnel(rows: &[FunnelStep]) -> Markup {
+pub(super) fn funnel(rows: &[FunnelStep]) -> Html {
     let total = rows.first().map_or(0, |row| row.remaining);
     let befores = std::iter::once(total).chain(rows.iter().map(|row| row.remaining));
     let eliminating = rows.iter().position(|row| row.remaining == 0);
@@ -80,7 +80,7 @@ pub(super) fn funnel(rows: &[FunnelStep]) -> Markup {
 }
 
 /// Both kinds of step, for a call that has no diagnosis to show them.
-pub(super) fn steps(hard: &[FunnelStep], soft: &[PreferenceStep]) -> Markup {
+pub(super) fn steps(hard: &[FunnelStep], soft: &[PreferenceStep]) -> Html {
     let [first, .., last] = hard else { return html! {} };
     let befores = std::iter::once(last.remaining).chain(soft.iter().map(|step| step.remaining));
     html! {
@@ -107,7 +107,7 @@ pub(super) fn steps(hard: &[FunnelStep], soft: &[PreferenceStep]) -> Markup {
     }
 }
 
-fn near_miss(visit: &Visit, near: &NearMiss) -> Markup {
+fn near_miss(visit: &Visit, near: &NearMiss) -> Html {
     html! {
         tr {
             th scope="row" { (machine_link(visit, &near.owner, &near.target, Some(&near.runner))) }
@@ -126,7 +126,7 @@ fn near_miss(visit: &Visit, near: &NearMiss) -> Markup {
     }
 }
 
-fn suggestion(visit: &Visit, suggestion: &Suggestion) -> Markup {
+fn suggestion(visit: &Visit, suggestion: &Suggestion) -> Html {
     let target = suggestion.new_target.clone().map(|target| Document::Target(target.into()));
     let runner = suggestion.new_runner.clone().map(|runner| Document::Runner(runner.into()));
     let documents: Vec<_> = target.into_iter().chain(runner).collect();
@@ -142,7 +142,7 @@ fn suggestion(visit: &Visit, suggestion: &Suggestion) -> Markup {
 }
 
 /// Rows for a `dl`.
-pub(super) fn decision(decision: &Decision) -> Markup {
+pub(super) fn decision(decision: &Decision) -> Html {
     let tone = match decision.kind {
         DecisionKind::Allow => "good",
         DecisionKind::NeedsApproval => "warn",

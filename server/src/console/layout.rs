@@ -1,8 +1,8 @@
 //! The frame around every page.
 
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Redirect, Response};
-use maud::{DOCTYPE, Markup, html};
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{DOCTYPE, Html, html};
 use usher_input::words::join;
 use usher_proto::{CallName, http_status};
 use usher_routing::Failure;
@@ -44,17 +44,17 @@ impl Section {
 }
 
 pub(super) enum Answer {
-    Page { title: String, status: StatusCode, body: Markup },
+    Page { title: String, status: StatusCode, body: Html },
     SeeOther(String),
 }
 
 impl Answer {
-    pub(super) fn page(title: impl ToString, body: Markup) -> Self {
+    pub(super) fn page(title: impl ToString, body: Html) -> Self {
         Self::refusing(None, title, body)
     }
 
     /// A page that shows `failure` in its own way, beside the form that can mend it.
-    pub(super) fn refusing(failure: Option<&Failure>, title: impl ToString, body: Markup) -> Self {
+    pub(super) fn refusing(failure: Option<&Failure>, title: impl ToString, body: Html) -> Self {
         Self::Page { title: title.to_string(), status: status(failure), body }
     }
 }
@@ -79,11 +79,11 @@ pub(super) fn respond(who: &Principal, section: Option<Section>, answer: Result<
     }
 }
 
-pub(super) fn brand() -> Markup {
+pub(super) fn brand() -> Html {
     html! { span.brand { img src=(ICON) alt=""; "Usher" } }
 }
 
-fn header(who: &Principal, current: Option<Section>) -> Markup {
+fn header(who: &Principal, current: Option<Section>) -> Html {
     let token = &who.token;
     html! {
         header.top {
@@ -110,7 +110,7 @@ fn header(who: &Principal, current: Option<Section>) -> Markup {
     }
 }
 
-pub(super) fn document(title: &str, body: Markup) -> Html<String> {
+pub(super) fn document(title: &str, body: Html) -> axum::response::Html<String> {
     let document = html! {
         (DOCTYPE)
         html lang="en" {
@@ -125,5 +125,5 @@ pub(super) fn document(title: &str, body: Markup) -> Html<String> {
             body { (body) }
         }
     };
-    Html(document.into_string())
+    axum::response::Html(document.into_string())
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::Payload;
 use usher_input::words::printable;
 use usher_scheduler::State;
@@ -31,7 +31,7 @@ pub(super) fn story_path(owner: &Owner, id: &str) -> String {
     link(INVOCATION, &[("id", id), ("owner", owner.as_str())])
 }
 
-pub(super) fn story_link(owner: &Owner, id: &str) -> Markup {
+pub(super) fn story_link(owner: &Owner, id: &str) -> Html {
     html! { a.id href=(story_path(owner, id)) { (id) } }
 }
 
@@ -60,7 +60,7 @@ pub(super) fn span(seconds: f64) -> String {
 }
 
 /// `3 min ago` or `in 1 h`, with the exact time as its title.
-pub(super) fn when(time: Timestamp) -> Markup {
+pub(super) fn when(time: Timestamp) -> Html {
     let words = match Timestamp::now().duration_since(time).as_secs_f64() {
         ago if ago.abs() < 1.0 => "now".to_owned(),
         ago if ago > 0.0 => format!("{} ago", span(ago)),
@@ -70,7 +70,7 @@ pub(super) fn when(time: Timestamp) -> Markup {
 }
 
 /// A word in a colour: `good`, `warn`, `bad`, `busy` or `quiet`.
-pub(super) fn badge(tone: &str, word: impl Display) -> Markup {
+pub(super) fn badge(tone: &str, word: impl Display) -> Html {
     html! { span.badge.(tone) { (word) } }
 }
 
@@ -86,7 +86,7 @@ pub(super) fn tone(state: State) -> &'static str {
 
 /// `part` of `total`, then up to `ghost` in a lighter shade. SVG, because the content security policy allows no
 /// inline widths. One in thousands still shows, and so does one missing.
-pub(super) fn bar(part: u64, ghost: u64, total: u64) -> Markup {
+pub(super) fn bar(part: u64, ghost: u64, total: u64) -> Html {
     let share =
         |count: u64| if count == 0 { 0.0 } else { (100.0 * count as f64 / total.max(1) as f64).clamp(1.5, 100.0) };
     let solid = if part > 0 && part < ghost { share(part).min(share(ghost) - 0.75) } else { share(part) };
@@ -99,7 +99,7 @@ pub(super) fn bar(part: u64, ghost: u64, total: u64) -> Markup {
 }
 
 /// Each label leads to `search` with it as the selector.
-pub(super) fn labels(labels: &Labels, search: impl Fn(&str) -> String) -> Markup {
+pub(super) fn labels(labels: &Labels, search: impl Fn(&str) -> String) -> Html {
     html! {
         @for (key, value) in labels.iter() {
             @let term = format!("{key}={value}");
@@ -109,21 +109,21 @@ pub(super) fn labels(labels: &Labels, search: impl Fn(&str) -> String) -> Markup
 }
 
 /// Names and values. A row with no value is left out.
-pub(super) fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
+pub(super) fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> Html {
     html! { @for (name, value) in rows { @if !value.is_empty() { dt { (name) } dd { (plain(value)) } } } }
 }
 
-pub(super) fn empty(words: impl maud::Render) -> Markup {
+pub(super) fn empty(words: impl maud::ToHtml) -> Html {
     html! { p.empty { (words) } }
 }
 
 /// The script shows it, and keeps the parts marked `data-live` fresh.
-pub(super) fn live_switch() -> Markup {
+pub(super) fn live_switch() -> Html {
     html! { button #live type="button" hidden title="Pause or resume refreshing" { "Live" } }
 }
 
 /// All of it. It is indented as text, because parsing it would round long numbers.
-pub(super) fn json(payload: &Payload) -> Markup {
+pub(super) fn json(payload: &Payload) -> Html {
     let text = payload.as_str();
     let text = if text.len() <= INDENTED_BYTES { indented(text) } else { text.to_owned() };
     html! { pre.data tabindex="0" { @for line in text.lines() { (printable(line)) "\n" } } }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::{Method, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_routing::{Code, Failure};
 
 use super::layout::{self, Section};
@@ -55,7 +55,7 @@ pub(super) async fn sign_out(State(app): State<Arc<App>>) -> Response {
 }
 
 fn page(next: &str, failure: Option<&Failure>) -> Response {
-    let body: Markup = html! {
+    let body: Html = html! {
         main.sign-in {
             h1 { (layout::brand()) }
             form.card.stack method="post" action=(SIGN_IN) {

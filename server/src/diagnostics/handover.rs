@@ -48,15 +48,15 @@ pub(super) async fn send(app: &App, courier: &Courier) -> Result<(), Failure> {
 }
 
 async fn send_piece(app: &App, courier: &Courier, routes: &[Route]) -> Result<(), Failure> {
-    let proof = app.registry().keys().values().max_by_key(|key| key.created_at).map(proof).unwrap_or_default();
+    let proof = app.registry().keys().values().max_by_key(|key| key.created_at).map_or_default(proof);
     let body = Body::from(serde_json::to_vec(routes).map_err(internal)?);
     let status = courier(Request::post(PATH).header(PROOF, proof).body(body).map_err(internal)?).await?.status();
-    status.is_success().then_some(()).ok_or_else(|| unavailable(format!("the leader answered {status}")))
+    status.is_success().ok_or_else(|| unavailable(format!("the leader answered {status}")))
 }
 
 pub(crate) async fn receive(State(app): State<Arc<App>>, request: Request) -> Response {
     let receive = async {
-        let shown = request.headers().get(PROOF).map(|value| value.as_bytes()).unwrap_or_default();
+        let shown = request.headers().get(PROOF).map_or_default(|value| value.as_bytes());
         let is_right = |key| constant_time::verify_slices_are_equal(proof(key).as_bytes(), shown).is_ok();
         if !app.registry().keys().values().any(is_right) {
             return Err(Failure::new(Code::Unauthenticated, "only a replica of this cluster may hand over routes"));

@@ -123,7 +123,7 @@ impl Handle for ListInvocations {
             places.filter(|(_, finished)| self.state.is_none_or(|state: State| state.is_finished() == *finished));
         let mut prefixes: Vec<String> = places
             .map(|(place, _)| {
-                format!("{}{}", place.prefix(), owner.as_ref().map(|owner| format!("{owner} ")).unwrap_or_default())
+                format!("{}{}", place.prefix(), owner.as_ref().map_or_default(|owner| format!("{owner} ")))
             })
             .collect();
         if let Some(after) = &self.after {

@@ -1,6 +1,5 @@
 //! The gRPC skin.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
@@ -56,7 +55,7 @@ fn respond_once(room: Room<'_>, reply: &impl Wire) -> Result<Response, Failure> 
     message.encode(&mut bytes).map_err(internal)?;
     let status = HeaderMap::from_iter([(Status::GRPC_STATUS, const { HeaderValue::from_static("0") })]);
     let frames = [Frame::data(room.fill(bytes)?), Frame::trailers(status)];
-    Ok(response(Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>))))))
+    Ok(response(Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, !>))))))
 }
 
 fn respond_with<M: Message + 'static>(replies: Replies<M>) -> Response {

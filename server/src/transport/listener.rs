@@ -1,6 +1,5 @@
 //! Connections: TLS, HTTP/1.1 and HTTP/2, and an end to those that are slow or idle.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -133,7 +132,7 @@ async fn converse(
             let gatherer = (is_one_thread && request.version() == Version::HTTP_2).then(|| gatherer.clone());
             service(request.map(Body::new)).map(move |response| {
                 gatherer.inspect(|gatherer| gatherer.note_reply());
-                Ok::<_, Infallible>(response)
+                Ok::<_, !>(response)
             })
         }
     });

@@ -29,7 +29,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(prefix: &str) -> Self {
-        let key = |name| format!("{}/{name}", prefix.strip_suffix('/').unwrap_or(prefix));
+        let key = |name| format!("{}/{name}", prefix.trim_suffix('/'));
         Self {
             format: key("format"),
             leader: key("leader"),

@@ -210,7 +210,7 @@ impl Store for Leader {
     }
 
     fn check_current(&self) -> Result<(), StoreError> {
-        (!*self.lost.borrow() && self.term.proof.borrow().holds()).then_some(()).ok_or(StoreError::NotLeader)
+        (!*self.lost.borrow() && self.term.proof.borrow().holds()).ok_or(StoreError::NotLeader)
     }
 
     /// `used` is all of etcd's pages in use, with history and other prefixes, as of the last half second, and what has

@@ -136,8 +136,7 @@ impl Read for Reader {
     fn scan(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>, StoreError> {
         let layout = &self.link.layout;
         let just_after = |key: &str| layout.record(key.bytes().take(MAX_KEY_BYTES).chain([0]).collect::<Vec<_>>());
-        let (start, end) =
-            (layout.record(prefix).max(after.map(just_after).unwrap_or_default()), layout.end_of(prefix));
+        let (start, end) = (layout.record(prefix).max(after.map_or_default(just_after)), layout.end_of(prefix));
         if limit == 0 || prefix.len() > MAX_KEY_BYTES || start >= end {
             return Ok(Vec::new());
         }

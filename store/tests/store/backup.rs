@@ -21,7 +21,7 @@ fn any_cut_flipped_bit_or_extra_byte_is_refused_and_leaves_the_store_empty() {
     let store = place.open();
     for damaged in cuts.chain(flips).chain([[&file[..], b"x"].concat()]) {
         let refused = backup::restore(&*damaged, &*store, &mut |entry| Ok(Some(entry)));
-        assert!(matches!(refused, Err(StoreError::BadBackup(_) | StoreError::NewerFormat { .. })), "{refused:?}");
+        std::assert_matches!(refused, Err(StoreError::BadBackup(_) | StoreError::NewerFormat { .. }));
         assert_eq!(entries(&*store, ""), []);
     }
 }

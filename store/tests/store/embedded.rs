@@ -57,7 +57,7 @@ fn missing_data_is_not_taken_for_a_new_store() {
     let dir = tempfile::tempdir().unwrap();
     drop(dir.open());
     fs::remove_dir_all(dir.path().join("store")).unwrap();
-    assert!(matches!(TempDir::open_at(&dir.address()), Err(StoreError::Corrupt { .. })));
+    std::assert_matches!(TempDir::open_at(&dir.address()).err(), Some(StoreError::Corrupt { .. }));
 }
 
 /// Fills a small tmpfs, mounted where only a child process sees it.
@@ -79,9 +79,9 @@ fn a_full_disk_loses_nothing_and_recovers_when_space_is_back() {
         fs::write(&ballast, vec![1; (96 - free_mib) << 20]).unwrap();
         let store = Embedded::open(&dir).unwrap();
         let (acknowledged, error) = (0..500).find_map(|n| Some((n, store.commit(batch(n)).err()?))).unwrap();
-        assert!(matches!(error, StoreError::Full(_)), "{error}");
+        std::assert_matches!(error, StoreError::Full(_));
         assert_eq!(store.commit(vec![put("z", "")]), Err(StoreError::NeedsRecovery));
-        assert!(matches!(store.recover(), Err(StoreError::Full(_))));
+        std::assert_matches!(store.recover(), Err(StoreError::Full(_)));
         let snapshot = store.snapshot().unwrap();
         assert_eq!(entries(&*snapshot, "").len(), acknowledged * 2);
 

@@ -131,10 +131,10 @@ pub fn a_bad_write_refuses_its_batch_and_nothing_else<P: Place>() {
     let place = P::new();
     let store = place.open();
     for key in [String::new(), "\0mine".to_owned(), "k".repeat(MAX_KEY_BYTES + 1)] {
-        assert!(matches!(store.commit(vec![put("a", ""), put(key, "")]), Err(StoreError::InvalidKey(_))));
+        std::assert_matches!(store.commit(vec![put("a", ""), put(key, "")]), Err(StoreError::InvalidKey(_)));
     }
     let refused = store.commit(vec![put("a", ""), put("huge", vec![0; 65 << 20])]);
-    assert!(matches!(refused, Err(StoreError::TooLarge { .. })));
+    std::assert_matches!(refused, Err(StoreError::TooLarge { .. }));
     store.commit(vec![put("k".repeat(MAX_KEY_BYTES), "")]).unwrap();
     assert_eq!(keys(entries(&*store, "")), ["k".repeat(MAX_KEY_BYTES)]);
 }
@@ -189,7 +189,7 @@ pub fn a_backup_restores_to_the_same_entries<P: Place>() {
     let mut file = Vec::new();
     assert_eq!(backup::write(&*source.snapshot().unwrap(), &mut file), Ok(302));
     let restore = |file: &[u8]| backup::restore(file, &*target, &mut |entry| Ok(Some(entry)));
-    assert!(matches!(restore(&file[..file.len() - 1]), Err(StoreError::BadBackup(_))));
+    std::assert_matches!(restore(&file[..file.len() - 1]), Err(StoreError::BadBackup(_)));
     assert_eq!(restore(&file), Ok(302));
     assert_eq!(restore(&file), Err(StoreError::NotEmpty));
     drop(target);

@@ -50,7 +50,7 @@ impl LabelIndex {
 }
 
 fn width(number: u64) -> usize {
-    (u64::BITS - number.leading_zeros()) as usize
+    number.bit_width() as usize
 }
 
 impl Values {

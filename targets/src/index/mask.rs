@@ -56,7 +56,7 @@ impl Mask for FixedBitSet {
             Posting::Dense(dense) => self.intersect_with(&dense.bits),
             Posting::Sparse(slots) if slots.is_empty() => self.clear(),
             Posting::Sparse(slots) => {
-                let kept: SmallVec<[usize; 32]> =
+                let kept: SmallVec<usize, 32> =
                     slots.iter().map(|&slot| slot as usize).filter(|&slot| self.contains(slot)).collect();
                 self.clear();
                 self.extend(kept);

@@ -16,11 +16,11 @@ const LIST_ALWAYS: usize = 4;
 #[derive(Debug, Clone)]
 pub(crate) enum Posting {
     /// Sorted.
-    Sparse(SmallVec<[u32; LIST_ALWAYS]>),
+    Sparse(SmallVec<u32, LIST_ALWAYS>),
     Dense(Box<Dense>),
 }
 
-pub(crate) static NOBODY: &Posting = &Posting::Sparse(SmallVec::new_const());
+pub(crate) static NOBODY: &Posting = &Posting::Sparse(SmallVec::new());
 
 #[derive(Debug, Clone)]
 pub(crate) struct Dense {
@@ -43,7 +43,7 @@ impl Default for Posting {
 
 impl Posting {
     pub(crate) fn of(slot: u32) -> Self {
-        Self::Sparse(SmallVec::from_slice(&[slot]))
+        Self::Sparse([slot].into())
     }
 
     pub(crate) fn is_empty(&self) -> bool {

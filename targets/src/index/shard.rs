@@ -64,7 +64,7 @@ impl Shard {
                 self.keep(mask, &[&own.queues, &inherited.queues].map(|queues| queues.get(queue).unwrap_or(NOBODY)))
             }
             Filter::Capability(capability) => {
-                let mut postings = SmallVec::<[&Posting; 8]>::new();
+                let mut postings = SmallVec::<&Posting, 8>::new();
                 own.capabilities.visit_matches(capability.as_str(), |posting| postings.push(posting));
                 self.keep(mask, &postings);
             }
@@ -95,7 +95,7 @@ impl Shard {
     /// The runners on the same target as the one in `slot`.
     pub(crate) fn neighbours(&self, slot: u32) -> FixedBitSet {
         let entry = self.entries.get(slot as usize).and_then(Option::as_ref);
-        entry.and_then(|entry| self.pools[entry.pool].as_ref()).map(|pool| pool.members.to_bits()).unwrap_or_default()
+        entry.and_then(|entry| self.pools[entry.pool].as_ref()).map_or_default(|pool| pool.members.to_bits())
     }
 
     pub(crate) fn everybody(&self) -> FixedBitSet {

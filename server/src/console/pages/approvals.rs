@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::words::join;
 use usher_proto::CallName;
 use usher_proto::calls::{Approve, ListInvocations, Reject, Why};
@@ -77,7 +77,7 @@ pub(in crate::console) async fn show(visit: Arc<Visit>) -> Result<Answer, Failur
     Ok(Answer::page("Approvals", body))
 }
 
-fn card(visit: &Visit, story: &Story, approval: &Approval) -> Markup {
+fn card(visit: &Visit, story: &Story, approval: &Approval) -> Html {
     let invocation = &story.invocation;
     let is_own = story.submitted_by == visit.who.token.id;
     html! {

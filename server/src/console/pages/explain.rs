@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::words::{count, join};
 use usher_input::{Invalid, Source};
 use usher_proto::calls::{Explain, Why};
@@ -96,7 +96,7 @@ async fn explain(visit: &Visit, text: &str) -> Result<(Owner, Explanation), Fail
     Ok((owner, visit.call(Explain { request, runner, dispatch }).await?))
 }
 
-fn answer(visit: &Visit, owner: &Owner, explanation: &Explanation) -> Markup {
+fn answer(visit: &Visit, owner: &Owner, explanation: &Explanation) -> Html {
     let outcome = &explanation.outcome;
     html! {
         @match outcome {
@@ -129,7 +129,7 @@ fn answer(visit: &Visit, owner: &Owner, explanation: &Explanation) -> Markup {
     }
 }
 
-fn runner(report: &RunnerReport) -> Markup {
+fn runner(report: &RunnerReport) -> Html {
     html! {
         section.card.runner {
             h2.id { (report.id) }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::words::join;
 use usher_proto::CallName;
 use usher_proto::calls::ListDocuments;
@@ -30,7 +30,7 @@ pub(super) fn machine_path(owner: &str, target: &str, runner: &str) -> String {
 }
 
 /// Its whole name, which leads to it if the token may see the fleet.
-pub(in crate::console) fn machine_link(visit: &Visit, owner: &Owner, target: &Slug, runner: Option<&Name>) -> Markup {
+pub(in crate::console) fn machine_link(visit: &Visit, owner: &Owner, target: &Slug, runner: Option<&Name>) -> Html {
     let path = machine_path(owner.as_str(), target.as_str(), runner.map_or("", Name::as_str));
     html! {
         a.id href=[may_list(visit).then_some(path)] { (owner) "/" (target) @if let Some(name) = runner { "/" (name) } }
@@ -159,7 +159,7 @@ pub(in crate::console) async fn show(visit: Arc<Visit>) -> Result<Answer, Failur
     Ok(Answer::refusing(found.as_ref().err(), "Fleet", body))
 }
 
-fn pager(visit: &Visit, cursor: &str, found: &Found) -> Markup {
+fn pager(visit: &Visit, cursor: &str, found: &Found) -> Html {
     let from = |after: &str| {
         let kept = FILTERS.iter().map(|(name, ..)| (*name, visit.fields.text(name)));
         link(Section::Fleet.path(), &kept.chain([(cursor, after)]).collect::<Vec<_>>())
@@ -176,7 +176,7 @@ fn with_label(term: &str) -> String {
     link(Section::Fleet.path(), &[("selector", term)])
 }
 
-fn note(note: Option<&StatusNote>) -> Markup {
+fn note(note: Option<&StatusNote>) -> Html {
     html! {
         @if let Some(note) = note {
             small.note {
@@ -188,7 +188,7 @@ fn note(note: Option<&StatusNote>) -> Markup {
     }
 }
 
-fn target_table(visit: &Visit, found: &Found) -> Markup {
+fn target_table(visit: &Visit, found: &Found) -> Html {
     html! {
         table.rows {
             thead { tr { th { "Target" } th { "Status" } th { "Available" } th { "Data up to" } th { "Labels" } td {} } }
@@ -200,7 +200,7 @@ fn target_table(visit: &Visit, found: &Found) -> Markup {
     }
 }
 
-fn target_row(visit: &Visit, listed: &Listed, target: &Target) -> Markup {
+fn target_row(visit: &Visit, listed: &Listed, target: &Target) -> Html {
     let (available, all) = (listed.available.unwrap_or(0) as u64, listed.runners.unwrap_or(0) as u64);
     let tone = match target.status {
         TargetStatus::Active => "good",
@@ -222,7 +222,7 @@ fn target_row(visit: &Visit, listed: &Listed, target: &Target) -> Markup {
     }
 }
 
-fn runner_table(visit: &Visit, found: &Found, idle: &[Arc<Target>], is_filtered: bool) -> Markup {
+fn runner_table(visit: &Visit, found: &Found, idle: &[Arc<Target>], is_filtered: bool) -> Html {
     html! {
         @if !found.items.is_empty() {
             table.rows {
@@ -246,7 +246,7 @@ fn runner_table(visit: &Visit, found: &Found, idle: &[Arc<Target>], is_filtered:
     }
 }
 
-fn runner_row(visit: &Visit, listed: &Listed, runner: &Runner, idle: &[Arc<Target>]) -> Markup {
+fn runner_row(visit: &Visit, listed: &Listed, runner: &Runner, idle: &[Arc<Target>]) -> Html {
     let idle = idle.iter().find(|target| target.owner == runner.owner && target.slug == runner.target);
     let tone = match runner.state {
         RunnerState::Ready => "good",

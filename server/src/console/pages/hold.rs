@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_diagnostics::{Affected, Impact};
 use usher_input::Invalid;
 use usher_input::words::{count, join};
@@ -66,7 +66,7 @@ impl Change {
 }
 
 /// Drain or Resume, whichever applies, if the token may.
-pub(super) fn button(visit: &Visit, listed: &Listed) -> Markup {
+pub(super) fn button(visit: &Visit, listed: &Listed) -> Html {
     let change = Change { id: listed.id.clone(), is_drain: listed.hold.is_none() };
     html! {
         @if visit.may(change.call()) && visit.who.find_owner(&listed.id).is_ok() {
@@ -142,7 +142,7 @@ fn page(visit: &Visit, change: &Change, planned: &Planned, has_worsened: bool) -
     Answer::page(format!("{verb} {}", change.id), body)
 }
 
-fn verdict(Planned { impact, routes, .. }: &Planned) -> Markup {
+fn verdict(Planned { impact, routes, .. }: &Planned) -> Html {
     let stranded: u64 = impact.stranded.iter().map(|stranded| stranded.affected.requests).sum();
     let tone = if impact.breaks() {
         "bad"
@@ -171,7 +171,7 @@ fn verdict(Planned { impact, routes, .. }: &Planned) -> Markup {
     }
 }
 
-fn routes(title: &str, cause_is: &str, routes: &[Affected]) -> Markup {
+fn routes(title: &str, cause_is: &str, routes: &[Affected]) -> Html {
     let (first, rest) = routes.split_at(routes.len().min(OPEN));
     html! {
         @if !first.is_empty() {
@@ -190,7 +190,7 @@ fn routes(title: &str, cause_is: &str, routes: &[Affected]) -> Markup {
     }
 }
 
-fn table(cause_is: &str, routes: &[Affected]) -> Markup {
+fn table(cause_is: &str, routes: &[Affected]) -> Html {
     html! {
         table.rows.routes {
             thead { tr { th { "Route" } th { (cause_is) } th.num { "Requests" } } }

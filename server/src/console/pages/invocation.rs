@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_input::words::join;
 use usher_policy::{Stance, StanceKind};
 use usher_proto::CallName;
@@ -33,7 +33,7 @@ pub(in crate::console) async fn show(visit: Arc<Visit>) -> Result<Answer, Failur
     })
 }
 
-fn page(visit: &Visit, story: &Story) -> Markup {
+fn page(visit: &Visit, story: &Story) -> Html {
     let invocation = &story.invocation;
     let (id, owner) = (invocation.invocation_id.as_str(), &invocation.owner);
     let is_diagnosed = invocation.error.iter().chain(&story.no_runner_now).any(|error| error.diagnosis.is_some());
@@ -74,7 +74,7 @@ fn page(visit: &Visit, story: &Story) -> Markup {
 }
 
 /// Rows for a `dl`: who asked for what.
-pub(super) fn call(story: &Story) -> Markup {
+pub(super) fn call(story: &Story) -> Html {
     let context = &story.context;
     html! {
         (facts([
@@ -95,7 +95,7 @@ pub(super) fn call(story: &Story) -> Markup {
     }
 }
 
-fn timeline(visit: &Visit, story: &Story) -> Markup {
+fn timeline(visit: &Visit, story: &Story) -> Html {
     let invocation = &story.invocation;
     let start = invocation.created_at;
     let clock = |time: jiff::Timestamp| {
@@ -131,7 +131,7 @@ fn timeline(visit: &Visit, story: &Story) -> Markup {
     }
 }
 
-fn data(story: &Story) -> Markup {
+fn data(story: &Story) -> Html {
     let late = story.invocation.late_result.as_deref();
     let payloads = [
         ("input", "Input", story.context.input.as_ref()),
@@ -148,7 +148,7 @@ fn data(story: &Story) -> Markup {
     }
 }
 
-fn ruling(story: &Story) -> Markup {
+fn ruling(story: &Story) -> Html {
     let Some(made) = &story.decision else { return html! {} };
     html! {
         section.card {
@@ -167,7 +167,7 @@ fn ruling(story: &Story) -> Markup {
     }
 }
 
-fn stance(stance: &Stance) -> Markup {
+fn stance(stance: &Stance) -> Html {
     let tone = match stance.stance {
         StanceKind::Abstain => "quiet",
         StanceKind::Allow => "good",

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_proto::CallName;
 use usher_proto::calls::{CloudEvent, InvocationPage, ListEvents, ListInvocations};
 use usher_registry::Kind;
@@ -55,7 +55,7 @@ pub(in crate::console) async fn show(visit: Arc<Visit>) -> Result<Answer, Failur
     Ok(Answer::page("Invocations", body))
 }
 
-pub(super) fn search(visit: &Visit) -> Markup {
+pub(super) fn search(visit: &Visit) -> Html {
     html! {
         form.filters action=(INVOCATION) {
             label.grow { "Invocation or audit id" input name="id" required value=(visit.fields.text("id")); }
@@ -99,7 +99,7 @@ fn state_after(kind: EventKind) -> Option<State> {
     }
 }
 
-fn recent(events: &[CloudEvent]) -> Markup {
+fn recent(events: &[CloudEvent]) -> Html {
     let (mut places, mut rows) = (HashMap::new(), Vec::new());
     for (event, state) in events.iter().rev().filter_map(|event| Some((event, state_after(event.kind)?))) {
         let (owner, id, data) = (&event.owner, event.subject.as_str(), &event.data);
@@ -117,7 +117,7 @@ fn recent(events: &[CloudEvent]) -> Markup {
     table("Changed", rows, "Nothing has been dispatched lately.")
 }
 
-fn listed(page: &InvocationPage) -> Markup {
+fn listed(page: &InvocationPage) -> Html {
     let rows = page.items.iter().map(|item| Row {
         owner: &item.owner,
         id: item.invocation_id.as_str(),
@@ -139,7 +139,7 @@ struct Row<'a> {
     time: jiff::Timestamp,
 }
 
-fn table(time_is: &str, rows: Vec<Row<'_>>, if_none: &str) -> Markup {
+fn table(time_is: &str, rows: Vec<Row<'_>>, if_none: &str) -> Html {
     if rows.is_empty() {
         return empty(if_none);
     }

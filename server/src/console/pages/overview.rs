@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_diagnostics::{Checkup, DemandReport, Finding, Severity};
 use usher_input::words::count;
 use usher_proto::calls::{Cause, Count, Demand, Doctor, Overview, Vitals};
@@ -39,11 +39,11 @@ pub(in crate::console) async fn show(visit: Arc<Visit>) -> Result<Answer, Failur
 }
 
 /// `tone` colours the value unless it is empty.
-fn tile(title: &str, tone: &str, value: String, note: String) -> Markup {
+fn tile(title: &str, tone: &str, value: String, note: String) -> Html {
     html! { div.card.(tone) { (title) strong { (value) } small { (note) } } }
 }
 
-fn tiles(vitals: &Vitals) -> Markup {
+fn tiles(vitals: &Vitals) -> Html {
     let alarm = |is_raised: bool, tone| if is_raised { tone } else { "" };
     let rate = |title: &str, counts: &[Count], name: &str, tone| {
         let found = counts.iter().find(|count| count.name == name);
@@ -75,7 +75,7 @@ fn tiles(vitals: &Vitals) -> Markup {
     }
 }
 
-fn backlog(visit: &Visit, DemandReport { mut queues, unmet, .. }: DemandReport) -> Markup {
+fn backlog(visit: &Visit, DemandReport { mut queues, unmet, .. }: DemandReport) -> Html {
     queues.retain(|row| row.queued + row.waiting + row.busy_slots > 0);
     queues.sort_by_key(|row| std::cmp::Reverse((row.queued + row.waiting, row.busy_slots)));
     html! {
@@ -93,7 +93,7 @@ fn backlog(visit: &Visit, DemandReport { mut queues, unmet, .. }: DemandReport) 
     }
 }
 
-fn causes(causes: &[Cause]) -> Markup {
+fn causes(causes: &[Cause]) -> Html {
     let Some(most) = causes.first() else { return empty("No call has lacked a runner lately.") };
     html! {
         table.funnel.causes.bad {
@@ -114,7 +114,7 @@ fn causes(causes: &[Cause]) -> Markup {
     }
 }
 
-fn doctor(checkup: &Checkup) -> Markup {
+fn doctor(checkup: &Checkup) -> Html {
     html! {
         h2 { "Doctor" small { "As of " (jiff::Timestamp::now().strftime("%T UTC")) ". Reload the page to examine again." } }
         @if checkup.findings.is_empty() { (empty("Nothing found.")) }
@@ -129,7 +129,7 @@ fn doctor(checkup: &Checkup) -> Markup {
     }
 }
 
-fn finding(finding: &Finding) -> Markup {
+fn finding(finding: &Finding) -> Html {
     let tone = match finding.severity {
         Severity::Error => "bad",
         Severity::Warning => "warn",

@@ -1,6 +1,6 @@
 //! Work and slots by queue, for the Overview and Fleet pages.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use usher_diagnostics::QueueDemand;
 use usher_proto::calls::Demand;
 use usher_routing::Failure;
@@ -10,13 +10,13 @@ use super::fleet::machine_link;
 use crate::console::parts::{bar, number, span};
 use crate::console::visit::Visit;
 
-pub(super) async fn of_targets(visit: &Visit, targets: &[TargetId]) -> Result<Markup, Failure> {
+pub(super) async fn of_targets(visit: &Visit, targets: &[TargetId]) -> Result<Html, Failure> {
     let mut rows = visit.call(Demand { owner: None }).await?.queues;
     rows.retain(|row| targets.iter().any(|id| id.owner == row.owner && id.slug == row.target));
     Ok(html! { @if !rows.is_empty() { section.card #queues { h2 { "Queues" } (table(visit, &rows)) } } })
 }
 
-pub(super) fn table(visit: &Visit, rows: &[QueueDemand]) -> Markup {
+pub(super) fn table(visit: &Visit, rows: &[QueueDemand]) -> Html {
     html! {
         table.rows {
             thead { tr {

@@ -27,7 +27,7 @@ fn settings_that_cannot_work_are_refused_before_connecting() {
     let with = |urls: &[&str]| Config::new(urls.iter().map(|url| url.to_string()).collect());
     let tls_without_https = Config { tls: Tls { ca: Some("ca.pem".into()), identity: None }, ..with(&["http://"]) };
     for config in [with(&[]), with(&["etcd"]), with(&["http://", "https://"]), with(&["http:// "]), tls_without_https] {
-        assert!(matches!(Cluster::connect(config), Err(StoreError::Misconfigured(_))));
+        std::assert_matches!(Cluster::connect(config).err(), Some(StoreError::Misconfigured(_)));
     }
 }
 
@@ -49,7 +49,7 @@ fn a_user_limited_to_the_prefix_works_and_outlasts_its_token() {
     });
     let with = |password: &str| Config { user: Some(("usher".into(), password.into())), ..config(&etcd) };
     for refused in [config(&etcd), with("wrong"), Config { prefix: "/other/".into(), ..with("secret") }] {
-        assert!(matches!(Cluster::connect(refused), Err(StoreError::Misconfigured(_))));
+        std::assert_matches!(Cluster::connect(refused).err(), Some(StoreError::Misconfigured(_)));
     }
     let leader = lead(Config { lease: Duration::from_secs(600), ..with("secret") });
     let mut follower = Cluster::connect(with("secret")).unwrap().follow("g/").unwrap();

@@ -37,7 +37,7 @@ fn a_follower_claims_no_freshness_while_etcd_is_down_and_reloads_after() {
     let mut follower = connect(&etcd).follow("f/").unwrap();
     let loaded = catch_up(&mut follower);
     etcd.kill(0).unwrap();
-    assert!(matches!(follower.next_event(), Err(StoreError::Unavailable(_))));
+    std::assert_matches!(follower.next_event(), Err(StoreError::Unavailable(_)));
     etcd.restart(0).unwrap();
     assert_eq!(catch_up(&mut follower), loaded);
 }

@@ -70,7 +70,7 @@ fn commits_at_the_size_limits_are_accepted() {
     let largest = (0..2).map(|n| put(long(n), vec![1; 1_500_000]));
     leader.commit(largest.chain((2..LARGE).map(|n| put(long(n), vec![1; 16_000]))).collect()).unwrap();
     assert_eq!(entries(&leader, "").len(), LARGE);
-    assert!(matches!(leader.commit(vec![put("k", vec![1; 1_500_001])]), Err(StoreError::TooLarge { .. })));
+    std::assert_matches!(leader.commit(vec![put("k", vec![1; 1_500_001])]), Err(StoreError::TooLarge { .. }));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_commit_that_timed_out_cannot_land_after_recovery() {
     leader.commit(vec![put("k", "first")]).unwrap();
     let fence = meddle(&etcd, async |client| client.get("/usher/leader", None).await).kvs()[0].mod_revision();
     (0..3).for_each(|member| etcd.pause(member).unwrap());
-    assert!(matches!(leader.commit(vec![put("k", "doubtful")]), Err(StoreError::Unavailable(_))));
+    std::assert_matches!(leader.commit(vec![put("k", "doubtful")]), Err(StoreError::Unavailable(_)));
     // The commit waits in the socket of the member that was in use, which is normally the first.
     (1..3).for_each(|member| etcd.resume(member).unwrap());
     eventually("the leader recovers", || leader.recover().is_ok());

@@ -16,7 +16,7 @@ fn fill(leader: &Leader, key: impl Fn(usize) -> String) -> usize {
         Some((n, leader.commit(vec![put(key(n), vec![1; 200_000])]).err()?))
     };
     let (acknowledged, error) = (0..1000).find_map(refusal).unwrap();
-    assert!(matches!(error, StoreError::Full(_)), "{error}");
+    std::assert_matches!(error, StoreError::Full(_));
     acknowledged
 }
 
@@ -42,7 +42,7 @@ fn a_store_full_of_records_keeps_them_readable_and_recovers_when_space_is_back()
     let leader = lead(config);
     leader.commit(vec![put("f/kept", "1")]).unwrap();
     let acknowledged = fill(&leader, |n| format!("big/{n}"));
-    assert!(matches!(leader.recover(), Err(StoreError::Full(_))));
+    std::assert_matches!(leader.recover(), Err(StoreError::Full(_)));
     assert!(entries(&leader, "big/").len() >= acknowledged);
     assert_eq!(leader.get_many(&["f/kept".into(), "f/not".into()]).unwrap(), [Some(b"1".to_vec()), None]);
     assert_eq!(catch_up(&mut connect(&etcd).follow("f/").unwrap()).len(), 1);
@@ -59,7 +59,7 @@ fn a_staged_commit_that_could_not_be_finished_is_not_begun() {
     let leader = lead(config);
     let before = revision(&etcd);
     let refused = leader.commit((0..9).map(|n| put(n.to_string(), vec![1; 1_000_000])).collect());
-    assert!(matches!(refused, Err(StoreError::Full(_))));
+    std::assert_matches!(refused, Err(StoreError::Full(_)));
     assert_eq!(revision(&etcd), before);
 }
 
