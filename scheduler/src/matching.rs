@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use usher_registry::{DocumentId, Kind};
-use usher_routing::{DecisionKind, Placement, Preferences};
+use usher_routing::{Constraints, DecisionKind, Placement, Preferences};
 use usher_targets::{Filter, Owner, RunnerId, TargetId};
 
 use crate::queues::ClassId;
+use crate::scheduler::describe;
 use crate::session::Job;
 use crate::{Assignment, Attempt, Detail, Effect, Ending, EventKind, Invocation, Key, Scheduler, State, Ticket};
 
@@ -139,19 +140,45 @@ impl Scheduler {
     /// The first invocation of a class, and the free runner that it prefers.
     fn runner_for(&self, class: ClassId) -> Option<(Key, RunnerId)> {
         let class = self.queues.classes.get(&class)?;
-        let key = class.waiting.values().next().filter(|key| !self.is_at_running_quota(&key.owner))?;
-        let invocation = &self.live.get(key)?.invocation;
-        let view = self.registry.fleet().view(&key.owner);
-        let mut free = class.constraints.candidates(&view);
+        let key = class.waiting.values().next()?;
+        Some((key.clone(), self.free_runner(&class.constraints, &self.live.get(key)?.invocation)?))
+    }
+
+    fn free_runner(&self, constraints: &Constraints, invocation: &Invocation) -> Option<RunnerId> {
+        if self.is_at_running_quota(constraints.owner()) {
+            return None;
+        }
+        let view = self.registry.fleet().view(constraints.owner());
+        let mut free = constraints.candidates(&view);
         view.narrow(&mut free, &Filter::FreeSlot);
         let preferences =
             Preferences { hints: &invocation.decision.route_hints, tie_key: invocation.request.tie_key() };
-        Some((key.clone(), preferences.choose(&view, free)?.runner.id()))
+        Some(preferences.choose(&view, free)?.runner.id())
+    }
+
+    /// Queues a new invocation. By the invariant nothing that waits can use a runner that is free for it, so it takes
+    /// one at once, and is spared being filed and unfiled.
+    pub(crate) fn enqueue_or_start(&mut self, constraints: &Constraints, invocation: Arc<Invocation>) {
+        let joins_others = self.queues.has_class(constraints);
+        match (!joins_others).then(|| self.free_runner(constraints, &invocation)).flatten() {
+            Some(runner) => {
+                self.record(EventKind::Queued, constraints.owner(), &invocation.id, describe(&invocation));
+                self.start_unfiled(invocation, &runner);
+                self.touch(&runner);
+            }
+            None => drop(self.enqueue(invocation)),
+        }
+        self.settle();
+    }
+
+    fn start(&mut self, key: &Key, runner: &RunnerId) {
+        if let Some(invocation) = self.unfile(key) {
+            self.start_unfiled(invocation, runner);
+        }
     }
 
     /// Assigns a queued invocation to a runner that passes its hard steps, unless policy now says otherwise.
-    fn start(&mut self, key: &Key, runner: &RunnerId) {
-        let Some(mut invocation) = self.unfile(key) else { return };
+    fn start_unfiled(&mut self, mut invocation: Arc<Invocation>, runner: &RunnerId) {
         let (before, classification) = (invocation.decision.clone(), invocation.context().data_classification);
         if let Some(request) = self.rule_on_execution(&mut invocation) {
             let has_tightened =

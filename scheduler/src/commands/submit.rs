@@ -140,7 +140,7 @@ impl Scheduler {
             declared,
             no_runner: nobody.as_ref(),
         });
-        let invocation = match invocation.decision.kind {
+        let held = match invocation.decision.kind {
             DecisionKind::Deny => self.deny(invocation.without_data().into()),
             DecisionKind::NeedsApproval => self.suspend(invocation.into(), request),
             DecisionKind::Allow => {
@@ -149,17 +149,13 @@ impl Scheduler {
                 }
                 self.check_classes(&constraints)?;
                 self.count_call(&mut invocation, updates);
-                self.enqueue(invocation.into())
+                self.audit(&invocation);
+                self.enqueue_or_start(&constraints, invocation.into());
+                return self.get(&key);
             }
         };
-        self.audit(&invocation);
-        if invocation.state != State::Queued {
-            return Ok(invocation);
-        }
-        // Or assigning it would have to copy it.
-        drop(invocation);
-        self.settle();
-        self.get(&key)
+        self.audit(&held);
+        Ok(held)
     }
 
     /// Chooses where an allowed invocation waits and records how, or says why there is nowhere.
