@@ -2,23 +2,27 @@
 
 use std::ops::Bound;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fjall::compaction::Leveled;
 use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
 
+use super::headroom::Headroom;
 use crate::batch::is_storable;
 use crate::{Entry, MAX_KEY_BYTES, PAGE_BYTES, Write};
 
 const CACHE_BYTES: u64 = 8 << 20;
 const MEMTABLE_BYTES: u64 = 8 << 20;
 const TABLE_BYTES: u64 = 16 << 20;
+const JOURNAL_BYTES_A_WRITE: usize = 24;
 
 pub struct Engine {
     records: Keyspace,
     database: Database,
+    /// Held for the whole of a commit.
+    headroom: Mutex<Headroom>,
 }
 
 impl Engine {
@@ -38,7 +42,7 @@ impl Engine {
                 .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
                 .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
         })?;
-        Ok(Self { records, database })
+        Ok(Self { records, database, headroom: Headroom::new(path).into() })
     }
 
     /// Only safe between commits: a flush that ends during one advances the engine's visible sequence number past the
@@ -53,6 +57,8 @@ impl Engine {
             self.database.persist(PersistMode::Buffer)?;
             std::thread::sleep(Duration::from_millis(1));
         }
+        let mut headroom = self.headroom.lock().unwrap_or_else(PoisonError::into_inner);
+        let bytes = writes.iter().map(|write| write.bytes() + JOURNAL_BYTES_A_WRITE).sum();
         let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
         for write in writes {
             match write {
@@ -60,7 +66,7 @@ impl Engine {
                 Write::Delete(key) => batch.remove(&self.records, key),
             }
         }
-        batch.commit()
+        batch.commit().map(|()| headroom.renew(bytes))
     }
 
     pub fn get_many(&self, at: &Snapshot, keys: &[String]) -> fjall::Result<Vec<Option<Vec<u8>>>> {

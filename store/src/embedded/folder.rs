@@ -52,10 +52,10 @@ impl Folder {
     }
 
     pub fn require_room(&self) -> Result<(), StoreError> {
-        match fs4::available_space(&self.path) {
+        match rustix::fs::statvfs(&self.path).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {
             Ok(free) if free < WORKING_ROOM => Err(full(&self.path)),
             Ok(_) => Ok(()),
-            Err(error) => Err(io_error(&self.path, &error)),
+            Err(error) => Err(io_error(&self.path, &error.into())),
         }
     }
 

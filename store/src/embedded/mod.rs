@@ -2,6 +2,7 @@
 
 mod engine;
 mod folder;
+mod headroom;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
