@@ -1,7 +1,7 @@
 """The durable round trip on the embedded store, beside PostgreSQL, Redis and Temporal."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from driver import Row, peer
@@ -47,13 +47,19 @@ def million_rows() -> Iterator[Row]:
             yield Row("start-up on that store, after kill -9", (time.perf_counter() - began) * 1000, "ms")
 
 
-def best(*flags: object, backlog: bool = False) -> Any:
-    """Each run has an empty store, as each of PostgreSQL's has an empty table."""
+def fill_first_journal(usher: Usher) -> None:
+    """The store appends to the journal that it starts with. Later ones have their space written ahead."""
+    run_until(usher, 20_000)
+    time.sleep(2)  # For its compactions to end.
+
+
+def best(*flags: object, prepare: Callable[[Usher], None] | None = None) -> Any:
+    """Each run has a new store, as each of PostgreSQL's has an empty table."""
 
     def once() -> Any:
         with serving() as usher:
-            if backlog:
-                add_backlog(usher)
+            if prepare:
+                prepare(usher)
             return usher.bench("dispatch", *flags)
 
     return max((once() for _ in range(RUNS)), key=lambda result: result["perSecond"])
@@ -66,7 +72,9 @@ def round_trip_rows() -> Iterator[Row]:
     rate, alone = best()["perSecond"], best("--callers", 1)["serviceMs"]["p50"]
     yield Row("round trips, 64 callers", rate, "/s", "PostgreSQL", postgres, 2, True)
     yield Row("round trip, one caller", alone, "ms", "PostgreSQL", postgres_ms, 1)
-    apart, beside = best("--no-pipeline")["perSecond"], best(backlog=True)["perSecond"]
+    later = best("--callers", 1, prepare=fill_first_journal)["serviceMs"]["p50"]
+    yield Row("one caller, after 20,000 invocations", later, "ms", "PostgreSQL", postgres_ms)
+    apart, beside = best("--no-pipeline")["perSecond"], best(prepare=add_backlog)["perSecond"]
     yield Row("64 callers, each call a gRPC request", apart, "/s", "PostgreSQL", postgres, None, True)
     yield Row(f"64 callers beside {BACKLOG:,} that cannot run", beside, "/s", "no backlog", rate, 0.8, True)
     yield Row("round trips in batches", best(*BATCHES)["perSecond"], "/s", "Redis", redis, 1, True)
