@@ -100,7 +100,7 @@ def lose_runner(usher: Usher) -> float:
         wait_for(lambda: all(held["state"] == "running" for held in read()), "running work", SECONDS)
         runner.send_signal(signal.SIGSTOP)
         began = time.perf_counter()
-        ended = read(wait=LEASE)
+        ended = read(wait=2 * LEASE)  # A lease ends at the first tick after its time.
         took = time.perf_counter() - began
     # Its last heartbeat came some way into a lease before it froze.
     if any((held["error"] or {}).get("code") != "RUNNER_LOST" for held in ended) or not LEASE / 2 < took < LEASE * 2:
