@@ -2,7 +2,7 @@
 //!
 //! Syncing a write into a hole must also record the new block, which makes a small commit a third slower. A hole reads
 //! as zeros already, so this changes no byte of the file, and is safe whatever the engine makes of it. Only small
-//! commits are worth the second write.
+//! commits are worth the second write. The journal that the engine finds when it opens has no hole, and gains nothing.
 
 use std::fs::File;
 use std::io;
