@@ -102,7 +102,7 @@ pub(crate) mod absent {
         _: &Config,
         _: &Etcd,
         _: String,
-    ) -> Result<(Arc<crate::app::App>, axum::Router, JoinHandle<()>), StartError> {
+    ) -> Result<(Arc<crate::app::App>, crate::transport::Service, JoinHandle<()>), StartError> {
         missing()
     }
 
