@@ -10,7 +10,6 @@ use usher_routing::{Constraints, DecisionKind, Placement, Preferences};
 use usher_targets::{Filter, Owner, RunnerId, TargetId};
 
 use crate::queues::ClassId;
-use crate::scheduler::describe;
 use crate::session::Job;
 use crate::{Assignment, Attempt, Detail, Effect, Ending, EventKind, Invocation, Key, Scheduler, State, Ticket};
 
@@ -158,15 +157,15 @@ impl Scheduler {
 
     /// Queues a new invocation. By the invariant nothing that waits can use a runner that is free for it, so it takes
     /// one at once, and is spared being filed and unfiled.
-    pub(crate) fn enqueue_or_start(&mut self, constraints: &Constraints, invocation: Arc<Invocation>) {
+    pub(crate) fn enqueue_or_start(&mut self, constraints: &Constraints, mut invocation: Arc<Invocation>) {
+        self.mark_queued(&mut invocation);
         let joins_others = self.queues.has_class(constraints);
         match (!joins_others).then(|| self.free_runner(constraints, &invocation)).flatten() {
             Some(runner) => {
-                self.record(EventKind::Queued, constraints.owner(), &invocation.id, describe(&invocation));
                 self.start_unfiled(invocation, &runner);
                 self.touch(&runner);
             }
-            None => drop(self.enqueue(invocation)),
+            None => self.file(invocation),
         }
         self.settle();
     }

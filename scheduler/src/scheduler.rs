@@ -227,9 +227,13 @@ impl Scheduler {
         (invocation.state, invocation.since) = (state, self.now);
     }
 
+    pub(crate) fn mark_queued(&mut self, invocation: &mut Arc<Invocation>) {
+        self.enter(invocation, State::Queued);
+        self.record(EventKind::Queued, &invocation.context().space.owner(), &invocation.id, describe(invocation));
+    }
+
     pub(crate) fn enqueue(&mut self, mut invocation: Arc<Invocation>) -> Arc<Invocation> {
-        self.enter(&mut invocation, State::Queued);
-        self.record(EventKind::Queued, &invocation.context().space.owner(), &invocation.id, describe(&invocation));
+        self.mark_queued(&mut invocation);
         self.file(invocation.clone());
         invocation
     }
